@@ -1,0 +1,12 @@
+//! The contracts that sources and sinks fulfil.
+
+mod sink;
+mod source;
+mod source_output;
+mod unreadable;
+
+pub use sink::{Sink, SinkContext};
+pub use source::{Discovery, OpenContext, ReadStatus, Reader, Source};
+pub use source_output::SourceOutput;
+pub(crate) use source_output::{Harvest, Mark};
+pub use unreadable::{Origin, Unreadable};

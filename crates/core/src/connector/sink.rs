@@ -1,0 +1,83 @@
+//! The trait behind every output.
+
+use std::task::Waker;
+
+use highwater_time::{BoxError, Progress, Timestamp, Watermark};
+
+/// Takes a stream's records out of the pipeline. Only [`write`](Self::write) is required.
+///
+/// A sink given to `Stream::sink` runs on a thread of its own and may block: that slows the
+/// sources and loses nothing. An error from any method stops the job. If the job fails or is
+/// cancelled, the sink is dropped without [`finish`](Self::finish).
+pub trait Sink<T>: Send + 'static {
+    /// Runs once, before anything else.
+    fn open(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        let _ = cx;
+        Ok(())
+    }
+
+    /// Asked before each record. A sink that would rather not block returns `false`, and calls the
+    /// [waker](SinkContext::waker) when it has room again.
+    #[inline]
+    fn is_ready(&mut self, cx: &SinkContext<'_>) -> Result<bool, BoxError> {
+        let _ = cx;
+        Ok(true)
+    }
+
+    /// Takes one record.
+    fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError>;
+
+    /// The [watermark](SinkContext::watermark) or the [idle state](SinkContext::is_idle) has
+    /// changed. Every record that came before the change has been written.
+    fn on_progress(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        let _ = cx;
+        Ok(())
+    }
+
+    /// Runs after each burst of records, so that none lingers in a buffer.
+    fn flush(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
+    /// The stream has ended, and its last record has been written and flushed.
+    fn finish(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+/// What a [`Sink`] can see besides the record.
+#[derive(Debug)]
+pub struct SinkContext<'a> {
+    pub(crate) timestamp: Option<Timestamp>,
+    pub(crate) progress: Progress,
+    pub(crate) now: Timestamp,
+    pub(crate) waker: &'a Waker,
+}
+
+impl SinkContext<'_> {
+    /// In [`Sink::write`], the record's timestamp, if the stream has timestamps.
+    #[inline]
+    pub fn timestamp(&self) -> Option<Timestamp> {
+        self.timestamp
+    }
+
+    /// The stream's watermark, if it has one yet.
+    pub fn watermark(&self) -> Option<Watermark> {
+        self.progress.watermark
+    }
+
+    /// Whether every input that is still open is idle.
+    pub fn is_idle(&self) -> bool {
+        self.progress.idle
+    }
+
+    /// The job's wall clock, read once for each batch of records.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Has [`Sink::is_ready`] asked again. It stays the same for the life of the sink.
+    pub fn waker(&self) -> &Waker {
+        self.waker
+    }
+}

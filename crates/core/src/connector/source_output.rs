@@ -1,0 +1,118 @@
+//! Where a reader puts what it has read.
+
+use highwater_time::{Backlog, BoxError, Timestamp};
+
+use super::Origin;
+
+/// Something a reader said between two records.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mark {
+    Watermark(Timestamp),
+    Idle,
+    Active,
+}
+
+/// All that one read produced.
+pub(crate) struct Harvest<T> {
+    pub records: Vec<(Timestamp, T)>,
+    /// Each with the number of records before it.
+    pub marks: Vec<(usize, Mark)>,
+    /// Each with the number of records before it.
+    pub rejected: Vec<(usize, Origin, BoxError)>,
+    pub backlog: Option<Backlog>,
+    /// Which records came without a timestamp, from a source that claims to have them.
+    pub unstamped: Vec<usize>,
+    pub expects_timestamps: bool,
+}
+
+impl<T> Harvest<T> {
+    pub fn new(expects_timestamps: bool) -> Self {
+        Self {
+            records: Vec::new(),
+            marks: Vec::new(),
+            rejected: Vec::new(),
+            backlog: None,
+            unstamped: Vec::new(),
+            expects_timestamps,
+        }
+    }
+}
+
+/// Takes a [`Reader`](super::Reader)'s records, watermarks and status, in order.
+pub struct SourceOutput<'a, T> {
+    pub(crate) harvest: &'a mut Harvest<T>,
+    pub(crate) limit: usize,
+    pub(crate) now: Timestamp,
+}
+
+impl<T> SourceOutput<'_, T> {
+    /// How many more records, readable or not, this read should produce. It starts at 1 or more.
+    /// Going over loses nothing, but holds more in memory.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.harvest.records.len() + self.harvest.rejected.len())
+    }
+
+    /// The job's wall clock at the start of this read.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// Adds a record that has no timestamp yet.
+    #[inline]
+    pub fn push(&mut self, record: T) {
+        if self.harvest.expects_timestamps {
+            self.harvest.unstamped.push(self.harvest.records.len());
+        }
+        self.harvest.records.push((Timestamp::MIN, record));
+    }
+
+    /// Adds records that have no timestamp yet, faster than one by one.
+    #[inline]
+    pub fn extend(&mut self, records: impl IntoIterator<Item = T>) {
+        let first = self.harvest.records.len();
+        self.harvest.records.extend(records.into_iter().map(|record| (Timestamp::MIN, record)));
+        if self.harvest.expects_timestamps {
+            self.harvest.unstamped.extend(first..self.harvest.records.len());
+        }
+    }
+
+    /// Adds a record with its timestamp. The source must
+    /// [say that it has them](super::Source::has_timestamps).
+    #[inline]
+    pub fn push_at(&mut self, record: T, ts: Timestamp) {
+        self.harvest.records.push((ts, record));
+    }
+
+    /// Reports a record that cannot be decoded. The job stops with `cause`, unless the pipeline
+    /// skips unreadable records or splits them off.
+    pub fn reject(&mut self, origin: Origin, cause: impl Into<BoxError>) {
+        self.harvest.rejected.push((self.harvest.records.len(), origin, cause.into()));
+    }
+
+    /// Promises that no later record of this partition is earlier than `time`. A rise ends
+    /// idleness.
+    pub fn watermark(&mut self, time: Timestamp) {
+        self.mark(Mark::Watermark(time));
+    }
+
+    /// Lets other inputs move on without this partition, until its next record.
+    pub fn mark_idle(&mut self) {
+        self.mark(Mark::Idle);
+    }
+
+    /// Makes other inputs wait for this partition again.
+    pub fn mark_active(&mut self) {
+        self.mark(Mark::Active);
+    }
+
+    /// Reports how much is left to read, or that this is not known. It holds until the next
+    /// report. A partition with a backlog does not time out as idle.
+    pub fn backlog(&mut self, backlog: Option<Backlog>) {
+        self.harvest.backlog = backlog;
+    }
+
+    fn mark(&mut self, mark: Mark) {
+        self.harvest.marks.push((self.harvest.records.len(), mark));
+    }
+}

@@ -1,0 +1,44 @@
+//! A record that could not be read, and where it came from.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Where in its partition a record stands, and what it looked like there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub(crate) position: String,
+    pub(crate) raw: Vec<u8>,
+}
+
+impl Origin {
+    /// `position` is for people, as in `line 17` or `offset 512`. `raw` may be empty.
+    pub fn new(position: impl Into<String>, raw: impl Into<Vec<u8>>) -> Self {
+        Self { position: position.into(), raw: raw.into() }
+    }
+}
+
+/// A record that could not be decoded, or had no readable time.
+///
+/// It displays as one line that says where and why, with control characters escaped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Unreadable {
+    /// The partition's name: for a file, its path.
+    pub partition: String,
+    /// The place in the partition, as in `line 17`.
+    pub position: String,
+    /// The record as it was read, if the source can tell.
+    pub raw: Vec<u8>,
+    /// What is wrong with it.
+    pub cause: String,
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { partition, position, cause, .. } = self;
+        crate::error::write_printable(f, &format!("{partition} {position}: {cause}"))
+    }
+}
+
+impl std::error::Error for Unreadable {}

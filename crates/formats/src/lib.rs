@@ -1,0 +1,1 @@
+//! Rows, codecs and time parsing for highwater.

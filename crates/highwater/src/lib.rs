@@ -1,0 +1,1 @@
+//! An embedded event-time dataflow runtime.

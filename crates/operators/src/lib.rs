@@ -1,0 +1,1 @@
+//! Pipelines, streams, windows and aggregates for highwater.

@@ -1,0 +1,1 @@
+//! Collector, channel and writer sinks for highwater.

@@ -1,0 +1,1 @@
+//! Iterator and file sources for highwater.

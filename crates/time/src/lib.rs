@@ -1,0 +1,28 @@
+//! Event time for highwater: timestamps, watermarks, the policies that make watermarks and the
+//! rule that merges them. Nothing here starts a thread or does I/O.
+//!
+//! Programs use these types through the `highwater` crate.
+
+mod clock;
+mod generator;
+mod merge;
+mod min_tree;
+#[doc(hidden)]
+pub mod policies;
+mod timestamp;
+mod watermark;
+
+#[doc(hidden)]
+pub use clock::{Clock, Stopwatch};
+#[doc(hidden)]
+pub use generator::Verdict;
+pub use generator::{Backlog, WatermarkContext, WatermarkGenerator};
+#[doc(hidden)]
+pub use merge::{Merge, Progress};
+#[doc(hidden)]
+pub use min_tree::MinTree;
+pub use timestamp::{TimeError, Timestamp};
+pub use watermark::Watermark;
+
+/// The error of a user's closure, source or sink. `?` turns any error or string into one.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,0 +1,39 @@
+//! The policies that need nothing but the records.
+
+use std::time::Duration;
+
+use crate::{Timestamp, WatermarkContext, WatermarkGenerator};
+
+/// The watermark trails the greatest timestamp by `lag`.
+pub struct BoundedOutOfOrderness {
+    pub lag: Duration,
+}
+
+impl<T> WatermarkGenerator<T> for BoundedOutOfOrderness {
+    /// The greatest timestamp.
+    type State = Timestamp;
+
+    fn start(&self, _: &mut WatermarkContext) -> Timestamp {
+        Timestamp::MIN
+    }
+
+    #[inline]
+    fn on_event(&self, top: &mut Timestamp, _: &T, ts: Timestamp, cx: &mut WatermarkContext) {
+        if ts > *top {
+            *top = ts;
+            cx.advance(ts.saturating_sub(self.lag));
+        }
+    }
+}
+
+/// Never moves the watermark.
+pub struct NoWatermarks;
+
+impl<T> WatermarkGenerator<T> for NoWatermarks {
+    type State = ();
+
+    fn start(&self, _: &mut WatermarkContext) {}
+
+    #[inline]
+    fn on_event(&self, (): &mut (), _: &T, _: Timestamp, _: &mut WatermarkContext) {}
+}
