@@ -1,1 +1,15 @@
-//! Rows, codecs and time parsing for highwater.
+//! Fields, codecs and time parsing for highwater. Nothing here does I/O.
+//!
+//! Programs use these types through the `highwater` crate.
+
+#[doc(hidden)]
+pub mod codec;
+mod error;
+mod field;
+mod format;
+mod time;
+
+pub use error::DecodeError;
+pub use field::Field;
+pub use format::Format;
+pub use time::parse_time;

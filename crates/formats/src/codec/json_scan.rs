@@ -1,0 +1,310 @@
+//! Checks a JSON object and finds its members without building any value.
+//!
+//! serde_json allocates for escapes and nesting, and cannot lend an unescaped string to outlive
+//! the member. `NaN` and `Infinity` pass as numbers, because Python writes them.
+
+use memchr::memchr;
+
+use crate::error::{DecodeError, excerpt, utf8};
+use crate::field::Value;
+
+const DEEPEST: usize = 128;
+
+/// A value as written, and whether it is a string with escapes.
+#[derive(Clone, Copy)]
+pub(super) struct Token<'a> {
+    text: &'a [u8],
+    escaped: bool,
+}
+
+impl<'a> Token<'a> {
+    pub const MISSING: Self = Self { text: b"", escaped: false };
+
+    #[inline]
+    pub fn value(self, scratch: &'a mut Vec<u8>) -> Value<'a> {
+        match self.text {
+            [] => Value::Missing,
+            [b'"', text @ .., _] if self.escaped => Value::Text(unescape(text, scratch)),
+            [b'"', text @ .., _] => Value::Text(text),
+            [b'n', ..] => Value::Null,
+            [b'[' | b'{', ..] => Value::Nested(self.text),
+            _ => Value::Literal(self.text),
+        }
+    }
+}
+
+/// Calls `found` with the name and value of each member of the object that `line` must be.
+#[inline]
+pub(super) fn members<'a>(
+    line: &'a [u8],
+    mut found: impl FnMut(Token<'a>, Token<'a>),
+) -> Result<(), DecodeError> {
+    utf8(line)?;
+    let mut scanner = Scanner { line, at: 0 };
+    scanner.whole_object(&mut found).map_err(|expected| {
+        let found = match &line[scanner.at..] {
+            [] => "the end of the line".to_owned(),
+            rest => excerpt(rest),
+        };
+        let byte = scanner.at + 1;
+        DecodeError::new(format!(
+            "not JSON Lines: expected {expected} at byte {byte}, found {found}"
+        ))
+    })
+}
+
+/// The error is what was expected.
+type Scan<T> = Result<T, &'static str>;
+
+struct Scanner<'a> {
+    line: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    #[inline]
+    fn whole_object(&mut self, found: &mut impl FnMut(Token<'a>, Token<'a>)) -> Scan<()> {
+        self.expect(b'{', "one object on each line")?;
+        self.rest_of_object(1, found)?;
+        self.skip_space();
+        if self.at == self.line.len() { Ok(()) } else { Err("the end of the line") }
+    }
+
+    #[inline]
+    fn rest_of_object(
+        &mut self,
+        depth: usize,
+        found: &mut impl FnMut(Token<'a>, Token<'a>),
+    ) -> Scan<()> {
+        if self.token(b'}') {
+            return Ok(());
+        }
+        loop {
+            self.expect(b'"', "a name in double quotes")?;
+            let name = self.rest_of_string()?;
+            self.expect(b':', "a colon")?;
+            found(name, self.value(depth)?);
+            if !self.token(b',') {
+                return self.expect(b'}', "a comma or }");
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn value(&mut self, depth: usize) -> Scan<Token<'a>> {
+        if self.token(b'"') {
+            return self.rest_of_string();
+        }
+        let start = self.at;
+        match &self.line[start..] {
+            [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => self.number()?,
+            [b'{' | b'[', ..] => self.nested(depth + 1)?,
+            rest => {
+                let words = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];
+                let word = words.iter().find(|word| rest.starts_with(word.as_bytes()));
+                self.at += word.ok_or("a value")?.len();
+            }
+        }
+        Ok(Token { text: &self.line[start..self.at], escaped: false })
+    }
+
+    fn nested(&mut self, depth: usize) -> Scan<()> {
+        if depth > DEEPEST {
+            return Err("no more than 128 levels of nesting");
+        }
+        if self.byte(b'{') {
+            return self.rest_of_object(depth, &mut |_, _| {});
+        }
+        self.at += 1;
+        if self.token(b']') {
+            return Ok(());
+        }
+        loop {
+            self.value(depth)?;
+            if !self.token(b',') {
+                return self.expect(b']', "a comma or ]");
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn rest_of_string(&mut self) -> Scan<Token<'a>> {
+        let (start, mut escaped) = (self.at - 1, false);
+        loop {
+            self.at += plain_run(&self.line[self.at..]);
+            if self.byte(b'"') {
+                return Ok(Token { text: &self.line[start..self.at], escaped });
+            }
+            escaped = true;
+            self.at += match &self.line[self.at..] {
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                rest if code_unit(rest).is_some() => 6,
+                [b'\\', ..] => return Err("an escape such as \\n or \\u00e9"),
+                _ => return Err("a closing quote"),
+            };
+        }
+    }
+
+    #[inline]
+    fn number(&mut self) -> Scan<()> {
+        self.byte(b'-');
+        if !self.byte(b'0') {
+            self.digits()?;
+        }
+        if self.byte(b'.') {
+            self.digits()?;
+        }
+        if self.byte(b'e') || self.byte(b'E') {
+            let _ = self.byte(b'+') || self.byte(b'-');
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn digits(&mut self) -> Scan<()> {
+        let count = self.line[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += count;
+        if count > 0 { Ok(()) } else { Err("a digit") }
+    }
+
+    #[inline]
+    fn expect(&mut self, byte: u8, expected: &'static str) -> Scan<()> {
+        if self.token(byte) { Ok(()) } else { Err(expected) }
+    }
+
+    /// Passes white space, and then `byte` if it is next.
+    #[inline]
+    fn token(&mut self, byte: u8) -> bool {
+        self.byte(byte) || {
+            self.skip_space();
+            self.byte(byte)
+        }
+    }
+
+    #[inline]
+    fn byte(&mut self, byte: u8) -> bool {
+        let found = self.line.get(self.at) == Some(&byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    fn skip_space(&mut self) {
+        while matches!(self.line.get(self.at), Some(b' ' | b'\t' | b'\r' | b'\n')) {
+            self.at += 1;
+        }
+    }
+}
+
+/// How many bytes come before the first quote, backslash or control character.
+#[inline(always)]
+fn plain_run(text: &[u8]) -> usize {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    // Sets the top bit of the first byte below `limit`, and of no earlier byte.
+    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, tail) = text.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let special = equal(word, b'"') | equal(word, b'\\') | below(word, 0x20);
+        if special != 0 {
+            return index * 8 + special.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|&&b| b != b'"' && b != b'\\' && b >= 0x20).count()
+}
+
+/// The value of the `\uXXXX` that `text` starts with.
+fn code_unit(text: &[u8]) -> Option<u16> {
+    let digits = text.strip_prefix(b"\\u")?.get(..4)?;
+    digits.iter().try_fold(0, |unit, &d| Some(unit << 4 | char::from(d).to_digit(16)? as u16))
+}
+
+/// Unescapes a checked string. Half a surrogate pair becomes a byte that is not UTF-8, so that it
+/// fails only if the field is read.
+fn unescape<'a>(mut text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    out.clear();
+    while let Some(at) = memchr(b'\\', text) {
+        out.extend_from_slice(&text[..at]);
+        text = &text[at..];
+        let Some(unit) = code_unit(text) else {
+            out.push(match text[1] {
+                b'b' => 0x08,
+                b'f' => 0x0C,
+                b'n' => b'\n',
+                b'r' => b'\r',
+                b't' => b'\t',
+                itself => itself,
+            });
+            text = &text[2..];
+            continue;
+        };
+        let units = std::iter::once(unit).chain(code_unit(&text[6..]));
+        if let Some(Ok(character)) = char::decode_utf16(units).next() {
+            out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            text = &text[6 * character.len_utf16()..];
+        } else {
+            out.push(0xED);
+            text = &text[6..];
+        }
+    }
+    out.extend_from_slice(text);
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::IgnoredAny;
+    use serde_json::{Map, Value as Json};
+
+    use super::*;
+
+    fn rebuilt(line: &[u8]) -> Option<Map<String, Json>> {
+        let json = |token: Token<'_>| match token.value(&mut Vec::new()) {
+            Value::Text(text) => Some(Json::from(str::from_utf8(text).ok()?)),
+            Value::Literal(text) | Value::Nested(text) => serde_json::from_slice(text).ok(),
+            Value::Null => Some(Json::Null),
+            Value::Missing => None,
+        };
+        let mut pairs = Vec::new();
+        members(line, |name, value| pairs.push((json(name), json(value)))).ok()?;
+        pairs.into_iter().map(|(name, value)| Some((name?.as_str()?.to_owned(), value?))).collect()
+    }
+
+    #[test]
+    fn agrees_with_serde_json_on_damaged_objects() {
+        let whole = r#"{"a\u0062": "é\n\"\\\/\ud83d\ude00 plain text", "n":-10.5e+3,"z":0,
+            "o":{"x":[1,[],{},null]},"t":true ,"f":false,"":"\b\f\r\t","z":null}"#;
+        let spare = b"{}[]\",:\\ \t\x01\xFFu0d9-+.e";
+        let (mut rng, mut accepted) = (fastrand::Rng::with_seed(4), 0);
+        for _ in 0..10_000 {
+            let mut line = whole.as_bytes().to_vec();
+            for _ in 0..rng.usize(..3) {
+                let (at, byte) = (rng.usize(..line.len()), spare[rng.usize(..spare.len())]);
+                match rng.usize(..7) {
+                    0 | 1 => line[at] = byte,
+                    2 | 3 => line.insert(at, byte),
+                    4 | 5 if at > 0 => drop(line.remove(at)),
+                    _ => line.truncate(at + 1),
+                }
+            }
+            let shown = String::from_utf8_lossy(&line);
+            let valid = str::from_utf8(&line).is_ok_and(|text| {
+                text.trim_start().starts_with('{')
+                    && serde_json::from_str::<IgnoredAny>(text).is_ok()
+            });
+            assert_eq!(members(&line, |_, _| {}).is_ok(), valid, "{shown}");
+            assert_eq!(rebuilt(&line), serde_json::from_slice(&line).ok(), "{shown}");
+            accepted += usize::from(valid);
+        }
+        assert!((3_000..9_000).contains(&accepted), "{accepted}");
+    }
+
+    #[test]
+    fn deep_nesting_is_refused_without_filling_the_stack() {
+        let line = format!("{{\"a\":{}", "[{\"a\":".repeat(500_000));
+        let error = members(line.as_bytes(), |_, _| {}).unwrap_err().to_string();
+        assert!(error.contains("128 levels"), "{error}");
+    }
+}
