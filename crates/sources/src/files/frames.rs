@@ -1,0 +1,160 @@
+//! Cuts a file into records from one buffer, keeping exact offsets and line numbers.
+
+use std::ops::Range;
+
+use highwater_formats::codec::{FrameKind, Framer, Framing};
+use highwater_time::BoxError;
+use serde::{Deserialize, Serialize};
+
+use super::input::Bytes;
+
+/// The buffer grows beyond this only to hold one record.
+const BUFFER_BYTES: usize = 64 * 1024;
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// A place between two records of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FilePosition {
+    /// The bytes before it, after decompression.
+    offset: u64,
+    /// The lines before it.
+    lines: u64,
+}
+
+/// A record in the buffer. It is valid until the next [`Frames::fill`].
+pub(super) struct Span {
+    bytes: Range<usize>,
+    /// The number of its first line.
+    pub line: u64,
+    /// Why it cannot be decoded, if its framing already shows that.
+    pub broken: Option<&'static str>,
+}
+
+pub(super) struct Frames {
+    bytes: Bytes,
+    framer: Framer,
+    buffer: Vec<u8>,
+    /// The part of the buffer that has been read and not yet cut.
+    uncut: Range<usize>,
+    position: FilePosition,
+    /// The bytes still to discard before `position` is reached.
+    to_skip: u64,
+    ended: bool,
+}
+
+impl Frames {
+    pub fn new(bytes: Bytes, framing: Framing) -> Result<Self, BoxError> {
+        let mut frames = Self {
+            bytes,
+            framer: Framer::new(framing),
+            buffer: vec![0; BUFFER_BYTES],
+            uncut: 0..0,
+            position: FilePosition::default(),
+            to_skip: 0,
+            ended: false,
+        };
+        while !frames.ended && frames.uncut.len() < BUFFER_BYTES && !frames.head().contains(&b'\n')
+        {
+            frames.fill()?;
+        }
+        check_is_text(frames.head())?;
+        if frames.head().starts_with(BYTE_ORDER_MARK) {
+            frames.uncut.start = BYTE_ORDER_MARK.len();
+            frames.position.offset = BYTE_ORDER_MARK.len() as u64;
+        }
+        Ok(frames)
+    }
+
+    fn head(&self) -> &[u8] {
+        &self.buffer[self.uncut.clone()]
+    }
+
+    /// The next record that is wholly in the buffer.
+    #[inline]
+    pub fn next(&mut self) -> Option<Span> {
+        loop {
+            let frame = self.framer.next(&self.buffer[self.uncut.clone()], self.ended)?;
+            let (start, line) = (self.uncut.start, self.position.lines + 1);
+            self.uncut.start += frame.length;
+            self.position.offset += frame.length as u64;
+            self.position.lines += frame.lines;
+            let broken = match frame.kind {
+                FrameKind::Blank => continue,
+                FrameKind::Record => None,
+                FrameKind::Broken(why) => Some(why),
+            };
+            return Some(Span { bytes: start..start + frame.content, line, broken });
+        }
+    }
+
+    #[inline]
+    pub fn raw(&self, span: &Span) -> &[u8] {
+        &self.buffer[span.bytes.clone()]
+    }
+
+    /// Reads from the file once.
+    pub fn fill(&mut self) -> Result<(), BoxError> {
+        if self.uncut.start > 0 {
+            self.buffer.copy_within(self.uncut.clone(), 0);
+            self.uncut = 0..self.uncut.len();
+        }
+        if self.uncut.end == self.buffer.len() {
+            self.buffer.resize(self.buffer.len() + BUFFER_BYTES, 0);
+        }
+        let read = self.bytes.read(&mut self.buffer[self.uncut.end..])?;
+        self.uncut.end += read;
+        self.ended = read == 0;
+        self.discard_skipped()
+    }
+
+    /// Whether the whole file has been cut.
+    pub fn is_finished(&self) -> bool {
+        self.ended && self.uncut.is_empty()
+    }
+
+    pub fn position(&self) -> FilePosition {
+        self.position
+    }
+
+    /// Moves on to `target`. Compressed bytes are discarded by later fills, a buffer at a time.
+    pub fn skip_to(&mut self, target: FilePosition) -> Result<(), BoxError> {
+        let Some(distance) = target.offset.checked_sub(self.position.offset) else {
+            return Err(CHANGED.into());
+        };
+        (self.position, self.to_skip) = (target, distance);
+        self.discard_skipped()?;
+        self.to_skip -= self.bytes.jump(self.to_skip)?;
+        Ok(())
+    }
+
+    fn discard_skipped(&mut self) -> Result<(), BoxError> {
+        let count = self.to_skip.min(self.uncut.len() as u64);
+        self.uncut.start += count as usize;
+        self.to_skip -= count;
+        if self.ended && self.to_skip > 0 { Err(CHANGED.into()) } else { Ok(()) }
+    }
+}
+
+const CHANGED: &str =
+    "the file has changed since its position was saved; restore it, or start anew";
+
+/// Refuses a file that would otherwise be misread, going by its start: at least one whole line, or
+/// else a full buffer.
+fn check_is_text(head: &[u8]) -> Result<(), &'static str> {
+    match head {
+        [0xFF, 0xFE, ..]
+        | [0xFE, 0xFF, ..]
+        | [1..=127, 0, 1..=127, 0, ..]
+        | [0, 1..=127, 0, 1..=127, ..] => Err("the file is UTF-16 or UTF-32; convert it to UTF-8"),
+        [0x28, 0xB5, 0x2F, 0xFD, ..]
+        | [0xFD, b'7', b'z', b'X', b'Z', ..]
+        | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
+        | [b'P', b'K', 3, 4, ..] => {
+            Err("the file is zstd, xz, bzip2, zip or xlsx; only text and gzipped text can be read")
+        }
+        _ if !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') => {
+            Err("lines end in CR alone; convert them to LF or CRLF")
+        }
+        _ => Ok(()),
+    }
+}
