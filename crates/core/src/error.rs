@@ -92,16 +92,17 @@ impl std::error::Error for Error {
     }
 }
 
-/// An error, and the place where it happened.
+/// An error, the place where it happened, and what to do about it.
 #[derive(Debug)]
 pub(crate) struct Located {
     pub place: String,
     pub cause: BoxError,
+    pub advice: &'static str,
 }
 
 impl fmt::Display for Located {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.place, self.cause)
+        write!(f, "{}: {}{}", self.place, self.cause, self.advice)
     }
 }
 

@@ -1,8 +1,26 @@
-//! The highwater runtime.
+//! The highwater runtime: it turns a graph of operators into tasks, joins them with bounded
+//! channels, and runs them on threads or under a virtual clock.
+//!
+//! Programs use these types through the `highwater` crate.
 
 mod connector;
 mod data;
 mod error;
+#[doc(hidden)]
+mod exchange;
+#[doc(hidden)]
+mod flow;
+#[doc(hidden)]
+mod graph;
+#[doc(hidden)]
+mod intake;
+#[doc(hidden)]
+mod node;
+mod report;
+mod run;
+#[doc(hidden)]
+mod settings;
+mod strategy;
 
 pub use connector::{
     Discovery, OpenContext, Origin, ReadStatus, Reader, Sink, SinkContext, Source, SourceOutput,
@@ -10,3 +28,18 @@ pub use connector::{
 };
 pub use data::{Data, Key};
 pub use error::Error;
+pub use report::Report;
+pub use run::{Job, JobHandle};
+pub use strategy::WatermarkStrategy;
+
+/// What the other highwater crates build on. None of it is public API.
+#[doc(hidden)]
+pub mod plumbing {
+    pub use crate::exchange::{Exchange, KeyHasher, Router, SameWorker, owner_of};
+    pub use crate::flow::{Batch, Build, Inlet, Operator, Output, Placement, SinkStage, Stage};
+    pub use crate::graph::{Graph, Port};
+    pub use crate::intake::SourcePlan;
+    pub use crate::node::Node;
+    pub use crate::run::Simulation;
+    pub use crate::settings::Settings;
+}

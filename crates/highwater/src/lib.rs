@@ -1,1 +1,73 @@
-//! An embedded event-time dataflow runtime.
+//! An embedded dataflow runtime for event time.
+//!
+//! Sources emit records and watermarks. Windows fire when the watermark passes their end, on every
+//! core, inside your process.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! use highwater::{Pipeline, Timestamp, Tumbling, WatermarkStrategy, sinks, sources};
+//!
+//! // Client, seconds since the epoch, bytes.
+//! let requests = [('a', 5, 100), ('b', 20, 30), ('a', 12, 50), ('a', 75, 7)];
+//! let totals = sinks::Collector::new();
+//!
+//! let pipeline = Pipeline::new();
+//! pipeline
+//!     .source(sources::iter(requests))
+//!     .try_timestamps(|r| Ok(Timestamp::from_secs(r.1)?))
+//!     .watermarks(WatermarkStrategy::bounded_out_of_orderness(Duration::from_secs(10)))
+//!     .key_by(|r| r.0)
+//!     .window(Tumbling::of(Duration::from_secs(60)))
+//!     .aggregate(|a| (a.count(), a.sum(|r| r.2)))
+//!     .sort_by_time(|total| total.key)
+//!     .map(|total| (total.key, total.start.as_secs(), total.value))
+//!     .sink(totals.clone());
+//! let report = pipeline.run()?;
+//!
+//! assert_eq!(totals.take(), [('a', 0, (2, 150)), ('b', 0, (1, 30)), ('a', 60, (1, 7))]);
+//! assert_eq!(report.late(), 0);
+//! # Ok::<(), highwater::Error>(())
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | start, watch and stop a job | [`Pipeline`], [`Job`], [`Report`], [`Error`] |
+//! | read and write | [`sources`], [`sinks`] |
+//! | say how time advances | [`Stream::timestamps`], [`WatermarkStrategy`] |
+//! | transform, branch and merge | [`Stream`] |
+//! | compute over windows | [`KeyedStream::window`], [`Windows`], [`Aggregates`] |
+//! | keep late or unreadable records | [`Stream::split_late`], [`Stream::split_unreadable`] |
+//! | test without threads or sleeping | [`testing`] |
+
+pub mod testing;
+
+pub use highwater_core::{Data, Error, Job, JobHandle, Key, Report, Unreadable, WatermarkStrategy};
+pub use highwater_operators::{
+    Aggregate, Aggregates, Emitter, KeySelector, KeyedStream, Number, Pipeline, Session, SinkNode,
+    Stream, Tumbling, WindowResult, WindowedStream, Windows,
+};
+pub use highwater_time::{
+    Backlog, BoxError, TimeError, Timestamp, Watermark, WatermarkContext, WatermarkGenerator,
+};
+
+/// Where records come from, and the traits for a source of your own.
+pub mod sources {
+    pub use highwater_core::{
+        Discovery, OpenContext, Origin, ReadStatus, Reader, Source, SourceOutput,
+    };
+    pub use highwater_sources::*;
+}
+
+/// Where results go, and the trait for a sink of your own.
+pub mod sinks {
+    pub use highwater_core::{Sink, SinkContext};
+    pub use highwater_sinks::*;
+}
+
+/// File formats, their fields, and times written as text.
+pub mod formats {
+    pub use highwater_formats::{DecodeError, Field, Format, parse_time};
+}

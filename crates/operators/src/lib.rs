@@ -1,1 +1,21 @@
-//! Pipelines, streams, windows and aggregates for highwater.
+//! What users write pipelines with: [`Pipeline`], [`Stream`], windows and aggregates.
+//!
+//! Programs use these types through the `highwater` crate.
+
+mod aggregate;
+mod key;
+mod keyed;
+mod pipeline;
+mod sort;
+mod state;
+mod stateless;
+mod stream;
+mod window;
+
+pub use aggregate::{Aggregate, Aggregates, Number};
+pub use key::KeySelector;
+pub use keyed::KeyedStream;
+pub use pipeline::Pipeline;
+pub use stateless::Emitter;
+pub use stream::{SinkNode, Stream};
+pub use window::{Session, Tumbling, WindowResult, WindowedStream, Windows};

@@ -28,6 +28,11 @@ impl Clock {
         Self(Kind::Virtual { started: now, now: Arc::new(AtomicI64::new(now.as_nanos())) })
     }
 
+    /// Whether it moves only when it is advanced.
+    pub fn is_virtual(&self) -> bool {
+        matches!(self.0, Kind::Virtual { .. })
+    }
+
     /// The wall clock. It may jump either way.
     pub fn now(&self) -> Timestamp {
         match &self.0 {

@@ -36,6 +36,19 @@ impl<T> Harvest<T> {
             expects_timestamps,
         }
     }
+
+    /// Rejects records that were pushed and have since been taken out. `failed` is in order.
+    pub fn reject_removed(&mut self, failed: Vec<(usize, Origin, BoxError)>) {
+        let removed: Vec<usize> = failed.iter().map(|&(index, ..)| index).collect();
+        self.unstamped.retain(|index| removed.binary_search(index).is_err());
+        self.rejected.extend(failed);
+        self.rejected.sort_by_key(|&(index, ..)| index);
+        let marks = self.marks.iter_mut().map(|(index, _)| index);
+        let rejected = self.rejected.iter_mut().map(|(index, ..)| index);
+        for index in marks.chain(rejected).chain(&mut self.unstamped) {
+            *index -= removed.partition_point(|gone| gone < index);
+        }
+    }
 }
 
 /// Takes a [`Reader`](super::Reader)'s records, watermarks and status, in order.

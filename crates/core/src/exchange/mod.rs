@@ -1,0 +1,56 @@
+//! The channels between tasks: one bounded channel for each sender and receiver.
+
+mod channel;
+mod inbox;
+mod input_merge;
+mod outbox;
+mod router;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::flow::{Build, Inlet, Placement, Task};
+use crate::node::Node;
+use channel::Inbound;
+use inbox::Inbox;
+use outbox::Outbox;
+pub use router::{KeyHasher, Router, SameWorker, owner_of};
+
+/// The meeting point of the tasks that feed an operator and the instances of that operator.
+pub struct Exchange<T> {
+    node: Arc<Node>,
+    placement: Placement,
+    /// Each receiver's channels. Senders may be built after it, so it takes them in its first step.
+    inbound: Mutex<Vec<Vec<Inbound<T>>>>,
+}
+
+impl<T: Send + 'static> Exchange<T> {
+    pub(crate) fn new(node: Arc<Node>, placement: Placement) -> Self {
+        Self { node, placement, inbound: Mutex::default() }
+    }
+
+    /// Ends the chain being built with channels to every receiver.
+    pub fn sender(&self, router: impl Router<T>, build: &Build<'_>) -> Box<dyn Inlet<T>> {
+        let receivers = build.wakers(self.placement);
+        let mut inbound = self.inbound.lock();
+        inbound.resize_with(receivers.len(), Vec::new);
+        let links = receivers.iter().zip(inbound.iter_mut()).map(|(receiver, channels)| {
+            let (outbound, inbound) = channel::open(receiver.clone(), build);
+            channels.push(inbound);
+            outbound
+        });
+        Box::new(Outbox::new(router, links.collect(), self.node.new_instance(), build))
+    }
+
+    /// Starts a task with the channels from every sender.
+    pub(crate) fn receiver(
+        self: &Arc<Self>,
+        chain: Box<dyn Inlet<T>>,
+        build: &Build<'_>,
+    ) -> Box<dyn Task> {
+        let (exchange, instance) = (Arc::clone(self), build.instance);
+        let connect = move || std::mem::take(&mut exchange.inbound.lock()[instance]);
+        Box::new(Inbox::new(Box::new(connect), chain, self.node.new_instance()))
+    }
+}

@@ -1,0 +1,59 @@
+//! The way into a chain of operators.
+
+use highwater_time::{BoxError, Progress, Timestamp};
+
+use super::Step;
+
+pub type Batch<T> = Vec<(Timestamp, T)>;
+
+/// What travels between batches, in order with them.
+#[derive(Clone, Copy, Debug)]
+pub enum Signal {
+    Progress(Progress),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    /// All that was delivered has gone through.
+    Drained,
+    /// Work is left, because an output is full or the step has used up its share.
+    Held,
+}
+
+/// The first of a chain of operators. It owns the rest.
+pub trait Inlet<T>: Send {
+    /// Takes a batch and the signal that follows it, and leaves an empty buffer in its place.
+    /// Only a drained inlet may be given more.
+    fn deliver(&mut self, batch: &mut Batch<T>, signal: Option<Signal>);
+
+    /// Works on what was delivered, the end of the chain first, without blocking.
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError>;
+
+    /// Ends a step: partly filled batches leave now.
+    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError>;
+}
+
+/// A branch that is not there is always drained.
+impl<T> Inlet<T> for Option<Box<dyn Inlet<T>>> {
+    fn deliver(&mut self, batch: &mut Batch<T>, signal: Option<Signal>) {
+        match self {
+            Some(inlet) => inlet.deliver(batch, signal),
+            None => batch.clear(),
+        }
+    }
+
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
+        self.as_mut().map_or(Ok(Flow::Drained), |inlet| inlet.drain(step))
+    }
+
+    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        self.as_mut().map_or(Ok(()), |inlet| inlet.flush(step))
+    }
+}
+
+impl Flow {
+    /// The flow of two branches together.
+    pub fn and(self, other: Self) -> Self {
+        if self == Self::Drained { other } else { self }
+    }
+}

@@ -1,0 +1,206 @@
+//! Runs one operator inside a chain, so that the operator need not know about back-pressure.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use highwater_time::{BoxError, Clock, Timestamp, Watermark};
+
+use super::{Batch, Build, Flow, Inlet, Signal, Step};
+use crate::node::{Instance, Node};
+
+const LATE_WARNING_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The logic of an operator. [`Stage`] calls it only while the output has been taken away.
+pub trait Operator: Send + 'static {
+    type In: Send + 'static;
+    type Out: Send + 'static;
+    /// The records of the second output, which takes what is late.
+    type Late: Send + 'static;
+
+    /// Takes records from the front of `input`. Those it leaves are offered again.
+    fn process(
+        &mut self,
+        input: &mut Batch<Self::In>,
+        out: &mut Output<Self::Out, Self::Late>,
+    ) -> Result<(), BoxError>;
+
+    /// The watermark has risen. It is sent on once [`resume`](Self::resume) has finished.
+    fn advance(&mut self, watermark: Watermark) {
+        let _ = watermark;
+    }
+
+    /// Emits what is due while the output has room, and returns whether that was all. It follows
+    /// each of the other calls, and is repeated until it is done.
+    fn resume(&mut self, out: &mut Output<Self::Out, Self::Late>) -> Result<bool, BoxError> {
+        let _ = out;
+        Ok(true)
+    }
+
+    /// How long until [`resume`](Self::resume) must run even without input.
+    fn due_in(&self, clock: &Clock) -> Option<Duration> {
+        let _ = clock;
+        None
+    }
+}
+
+/// Takes an operator's results and late records.
+pub struct Output<O, L> {
+    pub records: Batch<O>,
+    late: Batch<L>,
+    limit: usize,
+}
+
+impl<O, L> Output<O, L> {
+    #[inline]
+    pub fn push(&mut self, ts: Timestamp, record: O) {
+        self.records.push((ts, record));
+    }
+
+    /// Counts a record as late, and sends it to whoever collects those.
+    pub fn late(&mut self, ts: Timestamp, record: L) {
+        self.late.push((ts, record));
+    }
+
+    /// How many more results fill the batch.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.records.len())
+    }
+
+    /// Takes records from `input` until the batch is full, for operators that may emit many
+    /// results for one record.
+    #[inline]
+    pub fn fill_from<T>(
+        &mut self,
+        input: &mut Batch<T>,
+        mut handle: impl FnMut(Timestamp, T, &mut Self) -> Result<(), BoxError>,
+    ) -> Result<(), BoxError> {
+        let mut rest = VecDeque::from(mem::take(input));
+        while self.room() > 0
+            && let Some((ts, record)) = rest.pop_front()
+        {
+            handle(ts, record, self)?;
+        }
+        *input = rest.into();
+        Ok(())
+    }
+}
+
+/// An operator, what waits for it, and what follows it.
+pub struct Stage<O: Operator> {
+    operator: O,
+    instance: Instance,
+    input: Batch<O::In>,
+    signal: Option<Signal>,
+    watermark: Option<Watermark>,
+    unfinished: bool,
+    out: Output<O::Out, O::Late>,
+    next: Box<dyn Inlet<O::Out>>,
+    late: Option<Box<dyn Inlet<O::Late>>>,
+    next_late_warning: Duration,
+}
+
+impl<O: Operator> Stage<O> {
+    pub fn new(
+        operator: O,
+        node: &Arc<Node>,
+        next: Box<dyn Inlet<O::Out>>,
+        late: Option<Box<dyn Inlet<O::Late>>>,
+        build: &Build<'_>,
+    ) -> Self {
+        Self {
+            operator,
+            instance: node.new_instance(),
+            input: Vec::new(),
+            signal: None,
+            watermark: None,
+            unfinished: false,
+            out: Output { records: Vec::new(), late: Vec::new(), limit: build.settings.batch_size },
+            next,
+            late,
+            next_late_warning: Duration::ZERO,
+        }
+    }
+
+    /// Produces up to about a batch of output. Returns whether the signal may follow it.
+    fn work(&mut self) -> Result<bool, BoxError> {
+        let Self { operator, out, .. } = self;
+        if self.unfinished {
+            self.unfinished = !operator.resume(out)?;
+        }
+        if !self.unfinished && !self.input.is_empty() {
+            operator.process(&mut self.input, out)?;
+            self.unfinished = !operator.resume(out)?;
+        }
+        if self.unfinished || !self.input.is_empty() {
+            return Ok(false);
+        }
+        if let Some(Signal::Progress(progress)) = self.signal
+            && progress.watermark > self.watermark
+            && let Some(watermark) = progress.watermark
+        {
+            self.watermark = progress.watermark;
+            operator.advance(watermark);
+            self.unfinished = !operator.resume(out)?;
+        }
+        Ok(!self.unfinished)
+    }
+
+    #[cold]
+    fn count_late(&mut self, clock: &Clock) {
+        let late = &self.instance.counters.late;
+        late.add(self.out.late.len());
+        if self.late.is_none() && clock.elapsed() >= self.next_late_warning {
+            self.next_late_warning = clock.elapsed() + LATE_WARNING_INTERVAL;
+            tracing::warn!(
+                operator = %self.instance.node,
+                dropped = self.instance.node.total(|counters| &counters.late),
+                timestamp = %self.out.late[0].0,
+                watermark = ?self.watermark,
+                "dropping late records; allow more lag, or collect them with split_late",
+            );
+        }
+    }
+
+    fn has_work(&mut self, step: &mut Step<'_>) -> bool {
+        match self.operator.due_in(step.clock) {
+            Some(Duration::ZERO) => self.unfinished = true,
+            Some(wait) => step.wake_at(step.clock.elapsed().saturating_add(wait)),
+            None => {}
+        }
+        self.unfinished || !self.input.is_empty() || self.signal.is_some()
+    }
+}
+
+impl<O: Operator> Inlet<O::In> for Stage<O> {
+    fn deliver(&mut self, batch: &mut Batch<O::In>, signal: Option<Signal>) {
+        debug_assert!(self.input.is_empty() && self.signal.is_none());
+        mem::swap(&mut self.input, batch);
+        self.signal = signal;
+    }
+
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
+        while self.next.drain(step)?.and(self.late.drain(step)?) == Flow::Drained {
+            if !self.has_work(step) {
+                return Ok(Flow::Drained);
+            }
+            if !step.begin(&self.instance) {
+                break;
+            }
+            let signal = if self.work()? { self.signal.take() } else { None };
+            if !self.out.late.is_empty() {
+                self.count_late(step.clock);
+            }
+            self.next.deliver(&mut self.out.records, signal);
+            self.late.deliver(&mut self.out.late, signal);
+        }
+        Ok(Flow::Held)
+    }
+
+    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        self.next.flush(step)?;
+        self.late.flush(step)
+    }
+}

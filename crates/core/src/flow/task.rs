@@ -1,0 +1,69 @@
+//! The unit of scheduling, and what it gets for one step.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use highwater_time::{BoxError, Clock};
+
+use crate::node::Instance;
+
+/// One instance of the chain of operators between two exchanges.
+pub(crate) trait Task: Send {
+    /// Does a bounded slice of work without blocking. Returns whether the end of the input has
+    /// gone all the way through.
+    fn step(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError>;
+}
+
+/// What the job's owner has asked of the tasks.
+#[derive(Default)]
+pub(crate) struct Requests {
+    pub drain: AtomicBool,
+    pub stop: AtomicBool,
+    /// How many watermark ticks have been asked for, outside the interval.
+    pub ticks: AtomicU64,
+}
+
+impl Requests {
+    #[inline]
+    pub fn is_stopping(&self) -> bool {
+        self.stop.load(Ordering::Acquire)
+    }
+}
+
+/// One step of one task.
+pub struct Step<'a> {
+    pub(crate) clock: &'a Clock,
+    pub(crate) requests: &'a Requests,
+    /// Batches that may still be handled, so that one task cannot starve the others.
+    fuel: u32,
+    pub(crate) progressed: bool,
+    /// The node whose code runs, for the name in an error or a panic.
+    pub(crate) running: Option<usize>,
+    /// When to step again at the latest, on the monotonic clock.
+    pub(crate) deadline: Option<Duration>,
+}
+
+impl<'a> Step<'a> {
+    pub(crate) fn new(clock: &'a Clock, requests: &'a Requests, fuel: u32) -> Self {
+        Self { clock, requests, fuel, progressed: false, running: None, deadline: None }
+    }
+
+    pub(crate) fn has_fuel(&self) -> bool {
+        self.fuel > 0 && !self.requests.is_stopping()
+    }
+
+    /// Asks to handle one batch in the name of `instance`.
+    pub(crate) fn begin(&mut self, instance: &Instance) -> bool {
+        if !self.has_fuel() {
+            return false;
+        }
+        self.fuel -= 1;
+        self.progressed = true;
+        self.running = Some(instance.index);
+        true
+    }
+
+    pub(crate) fn wake_at(&mut self, at: Duration) {
+        self.deadline = Some(self.deadline.map_or(at, |deadline| deadline.min(at)));
+    }
+}

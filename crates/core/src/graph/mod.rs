@@ -1,0 +1,127 @@
+//! A pipeline before it runs: its operators, how they connect, and what is wrong with it.
+
+mod port;
+
+use std::collections::{BTreeMap, HashSet};
+use std::panic::Location;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::Error;
+use crate::exchange::Exchange;
+use crate::flow::{Build, Placement};
+use crate::node::Node;
+use crate::settings::Settings;
+pub use port::Port;
+
+/// Makes the instances of one task.
+type Head = Box<dyn FnOnce(&mut Build<'_>) + Send>;
+
+#[derive(Default)]
+pub struct Graph(Mutex<Draft>);
+
+#[derive(Default)]
+struct Draft {
+    plan: Plan,
+    sources: usize,
+    problems: Vec<(Arc<Node>, String)>,
+    /// The streams that nothing reads yet, by ticket.
+    loose_ends: BTreeMap<usize, (Arc<Node>, &'static str)>,
+    tickets: usize,
+}
+
+/// A graph that has passed its checks.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub settings: Settings,
+    pub nodes: Vec<Arc<Node>>,
+    pub heads: Vec<Head>,
+    pub own_threads: usize,
+}
+
+impl Graph {
+    pub fn configure<R>(&self, change: impl FnOnce(&mut Settings) -> R) -> R {
+        change(&mut self.0.lock().plan.settings)
+    }
+
+    /// Adds an operator, named after its kind and the user's line until it gets an id.
+    #[track_caller]
+    pub fn node(&self, kind: &'static str) -> Arc<Node> {
+        let nodes = &mut self.0.lock().plan.nodes;
+        let node = Arc::new(Node::new(nodes.len(), kind, Location::caller()));
+        nodes.push(Arc::clone(&node));
+        node
+    }
+
+    /// Notes a reason not to start.
+    pub fn refuse(&self, node: &Arc<Node>, problem: impl Into<String>) {
+        self.0.lock().problems.push((Arc::clone(node), problem.into()));
+    }
+
+    /// Notes a stream that something must read, and returns a ticket to hand in once it does.
+    pub fn open_end(&self, node: &Arc<Node>, contents: &'static str) -> usize {
+        let mut draft = self.0.lock();
+        draft.tickets += 1;
+        let ticket = draft.tickets;
+        draft.loose_ends.insert(ticket, (Arc::clone(node), contents));
+        ticket
+    }
+
+    pub fn close_end(&self, ticket: usize) {
+        self.0.lock().loose_ends.remove(&ticket);
+    }
+
+    /// A place for a task that may block.
+    pub fn own_thread(&self) -> Placement {
+        let plan = &mut self.0.lock().plan;
+        plan.own_threads += 1;
+        Placement::OwnThread(plan.own_threads - 1)
+    }
+
+    /// Starts a new task for `node`. What is sent into the exchange comes out of the port.
+    pub fn exchange<T: Send + 'static>(
+        &self,
+        node: &Arc<Node>,
+        placement: Placement,
+    ) -> (Arc<Exchange<T>>, Port<T>) {
+        let ends = (Arc::new(Exchange::new(Arc::clone(node), placement)), Port::default());
+        let (exchange, port) = ends.clone();
+        self.add_head(move |build| {
+            build.add_task(placement, true, |build| exchange.receiver(port.build(build), build));
+        });
+        ends
+    }
+
+    pub(crate) fn next_source(&self) -> usize {
+        let mut draft = self.0.lock();
+        draft.sources += 1;
+        draft.sources - 1
+    }
+
+    pub(crate) fn add_head(&self, head: impl FnOnce(&mut Build<'_>) + Send + 'static) {
+        self.0.lock().plan.heads.push(Box::new(head));
+    }
+
+    /// Empties the graph into a plan, or says why it cannot work.
+    pub(crate) fn finish(&self) -> Result<Plan, Error> {
+        let Draft { plan, problems, loose_ends, .. } = std::mem::take(&mut *self.0.lock());
+        let refuse = |node: &Node, problem| Err(Error::invalid(Some(node.to_string()), problem));
+        plan.settings.check().map_err(|problem| Error::invalid(None, problem))?;
+        if let Some((node, problem)) = problems.into_iter().next() {
+            return refuse(&node, problem);
+        }
+        if let Some((node, contents)) = loose_ends.into_values().next() {
+            let advice = "end that stream with `sink`, `for_each` or `discard`";
+            return refuse(&node, format!("its {contents} reach no sink; {advice}"));
+        }
+        let mut ids = HashSet::new();
+        if let Some(node) = plan.nodes.iter().find(|n| n.id().is_some_and(|id| !ids.insert(id))) {
+            return refuse(node, "another operator has the same id; give each its own".into());
+        }
+        if plan.heads.is_empty() {
+            return Err(Error::invalid(None, "the pipeline is empty; add a source".into()));
+        }
+        Ok(plan)
+    }
+}

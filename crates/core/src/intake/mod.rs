@@ -1,0 +1,16 @@
+//! The running side of a source: it finds partitions, reads them in turn and keeps their time.
+
+mod assignment;
+mod decode;
+mod feed;
+mod outlets;
+mod pace;
+mod partition;
+mod plan;
+mod ready;
+mod segments;
+mod stamp;
+mod task;
+mod timekeeper;
+
+pub use plan::SourcePlan;

@@ -1,0 +1,136 @@
+//! A source while the pipeline is being written.
+
+use std::sync::Arc;
+
+use highwater_time::{BoxError, Merge, Stopwatch, Timestamp};
+use parking_lot::Mutex;
+
+use super::assignment::Dealer;
+use super::decode::Decode;
+use super::feed::{Feed, Layer, Layered, PartitionId, SourceFeed};
+use super::outlets::{Outlet, Outlets};
+use super::pace::{ReadSize, Ticker};
+use super::ready::ReadyQueue;
+use super::segments::Segments;
+use super::stamp::{RequireStamp, Stamp};
+use super::task::SourceTask;
+use super::timekeeper::Findings;
+use crate::connector::{Harvest, Source, Unreadable};
+use crate::flow::{Build, Placement};
+use crate::graph::{Graph, Port};
+use crate::node::Node;
+use crate::strategy::WatermarkStrategy;
+
+/// A source and all that is to happen to its records inside their partitions.
+pub struct SourcePlan<T> {
+    feed: Box<dyn Feed<T>>,
+    reader_has_timestamps: bool,
+    pub strategy: Option<WatermarkStrategy<T>>,
+    pub late: Option<Port<T>>,
+    pub tolerates_unreadable: bool,
+    pub unreadable: Option<Port<Unreadable>>,
+}
+
+impl<T: Send + 'static> SourcePlan<T> {
+    pub fn new(source: impl Source<Item = T>) -> Self {
+        Self {
+            reader_has_timestamps: source.has_timestamps(),
+            feed: Box::new(SourceFeed::new(source)),
+            strategy: None,
+            late: None,
+            tolerates_unreadable: false,
+            unreadable: None,
+        }
+    }
+
+    /// Forgets the strategy and the late stream, which are of the old record type.
+    pub fn decode<U: Send + 'static>(
+        self,
+        decode: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> SourcePlan<U> {
+        let decode = Arc::new(decode);
+        self.retyped(move |_| Decode(Arc::clone(&decode)))
+    }
+
+    pub fn stamp(
+        self,
+        stamp: impl Fn(&T) -> Result<Timestamp, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        let stamp = Arc::new(stamp);
+        self.layered(move |_| {
+            let stamp = Arc::clone(&stamp);
+            Stamp(move |record: &T| stamp(record))
+        })
+    }
+
+    fn layered<L: Layer<T, T>>(
+        mut self,
+        make: impl FnMut(&PartitionId) -> L + Send + 'static,
+    ) -> Self {
+        let (strategy, late) = (self.strategy.take(), self.late.take());
+        Self { strategy, late, ..self.retyped(make) }
+    }
+
+    fn retyped<U, L: Layer<T, U>>(
+        self,
+        make: impl FnMut(&PartitionId) -> L + Send + 'static,
+    ) -> SourcePlan<U> {
+        let Self { feed, reader_has_timestamps, tolerates_unreadable, unreadable, .. } = self;
+        let feed = Box::new(Layered { inner: feed, make });
+        let (strategy, late) = (None, None);
+        SourcePlan { feed, reader_has_timestamps, strategy, late, tolerates_unreadable, unreadable }
+    }
+
+    /// Adds the source to the graph, with `main` as its output.
+    pub fn install(self, graph: &Graph, node: Arc<Node>, main: Port<T>) {
+        if let Some(Err(problem)) = self.strategy.as_ref().map(WatermarkStrategy::check) {
+            graph.refuse(&node, problem);
+        }
+        let number = graph.next_source();
+        graph.add_head(move |build| self.build(number, &node, &main, build));
+    }
+
+    fn build(mut self, number: usize, node: &Arc<Node>, main: &Port<T>, build: &mut Build<'_>) {
+        if self.reader_has_timestamps {
+            self = self.layered(|_| RequireStamp);
+        }
+        let feed = Arc::new(Mutex::new(self.feed));
+        let strategy = self.strategy.unwrap_or_else(WatermarkStrategy::none);
+        let connect = |waker: &std::task::Waker| {
+            let (sender, receiver) = crossbeam_channel::unbounded();
+            ((sender, waker.clone()), receiver)
+        };
+        let (instances, assignments): (_, Vec<_>) =
+            build.wakers(Placement::EveryWorker).iter().map(connect).unzip();
+        let mut dealer = Some(Dealer::new(instances, number));
+        build.add_task(Placement::EveryWorker, false, |build| {
+            let outlets = Outlets {
+                merge: Merge::new(1),
+                segments: Segments::new(),
+                main: Outlet::new(Some(main.build(build))),
+                late: Outlet::new(self.late.as_ref().map(|port| port.build(build))),
+                unreadable: Outlet::new(self.unreadable.as_ref().map(|port| port.build(build))),
+                tolerates_unreadable: self.tolerates_unreadable,
+                instance: node.new_instance(),
+            };
+            Box::new(SourceTask {
+                feed: Arc::clone(&feed),
+                dealer: dealer.take(),
+                assignments: assignments[build.instance].clone(),
+                strategy: strategy.clone(),
+                partitions: Vec::new(),
+                ready: ReadyQueue::new(build.waker()),
+                ticker: Ticker::new(strategy.needs_ticks(), build),
+                read_size: ReadSize::new(build),
+                blocked: Stopwatch::default(),
+                is_draining: false,
+                harvest: Harvest::new(self.reader_has_timestamps),
+                found: Findings {
+                    changes: Vec::new(),
+                    late: self.late.as_ref().map(|_| Vec::new()),
+                },
+                outlets,
+            })
+        });
+    }
+}

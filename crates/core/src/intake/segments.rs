@@ -1,0 +1,66 @@
+//! A batch, cut wherever a watermark must go between two of its records.
+
+use std::collections::VecDeque;
+use std::mem;
+
+use highwater_time::{Progress, Timestamp};
+
+use crate::flow::{Batch, Signal};
+
+pub(super) struct Segments<T> {
+    records: VecDeque<(Timestamp, T)>,
+    /// Each with the number of the batch's records that go before it.
+    cuts: VecDeque<(usize, Progress)>,
+    taken: usize,
+}
+
+impl<T> Segments<T> {
+    pub fn new() -> Self {
+        Self { records: VecDeque::new(), cuts: VecDeque::new(), taken: 0 }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.cuts.is_empty()
+    }
+
+    /// Takes the next batch, and leaves an empty buffer in its place.
+    pub fn load(&mut self, batch: &mut Batch<T>) {
+        debug_assert!(self.records.is_empty());
+        *batch = mem::replace(&mut self.records, mem::take(batch).into()).into();
+    }
+
+    pub fn cut(&mut self, at: usize, progress: Progress) {
+        match self.cuts.back_mut() {
+            // A watermark directly behind another says all that the first did.
+            Some(last) if last.0 == at && last.1.idle == progress.idle => last.1 = progress,
+            _ => self.cuts.push_back((at, progress)),
+        }
+    }
+
+    /// Moves the next segment into the empty `batch`, and returns what follows it.
+    pub fn next(&mut self, batch: &mut Batch<T>) -> Option<Signal> {
+        let cut = self.cuts.pop_front();
+        let count = cut.map_or(self.records.len(), |(at, _)| at - self.taken);
+        if count == self.records.len() {
+            self.records = mem::replace(batch, mem::take(&mut self.records).into()).into();
+        } else {
+            batch.extend(self.records.drain(..count));
+        }
+        self.taken = if self.is_empty() { 0 } else { self.taken + count };
+        cut.map(|(_, progress)| Signal::Progress(progress))
+    }
+}
+
+/// Hands `take` the records at the ascending `indices`. The others keep their order.
+pub(super) fn take_out<T>(
+    records: &mut Batch<T>,
+    indices: impl ExactSizeIterator<Item = usize>,
+    take: impl FnMut((Timestamp, T)),
+) {
+    if indices.len() > 0 {
+        let (mut indices, mut position) = (indices.peekable(), 0..);
+        let is_named =
+            |_: &mut _| position.next().is_some_and(|at| indices.next_if_eq(&at).is_some());
+        records.extract_if(.., is_named).for_each(take);
+    }
+}

@@ -1,0 +1,82 @@
+//! An operator's name and counters, shared by its instances.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+
+/// One operator, source or sink as the user wrote it.
+pub struct Node {
+    index: usize,
+    kind: &'static str,
+    written_at: &'static Location<'static>,
+    id: Mutex<Option<String>>,
+    instances: Mutex<Vec<Arc<CachePadded<Counters>>>>,
+}
+
+impl Node {
+    pub(crate) fn new(index: usize, kind: &'static str, at: &'static Location<'static>) -> Self {
+        Self { index, kind, written_at: at, id: Mutex::default(), instances: Mutex::default() }
+    }
+
+    pub fn id(&self) -> Option<String> {
+        self.id.lock().clone()
+    }
+
+    pub fn set_id(&self, id: String) {
+        *self.id.lock() = Some(id);
+    }
+
+    pub(crate) fn new_instance(self: &Arc<Self>) -> Instance {
+        let counters = Arc::default();
+        self.instances.lock().push(Arc::clone(&counters));
+        Instance { index: self.index, node: Arc::clone(self), counters }
+    }
+
+    pub(crate) fn total(&self, counter: impl Fn(&Counters) -> &Counter) -> u64 {
+        self.instances.lock().iter().map(|counters| counter(counters).get()).sum()
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.id() {
+            Some(id) => write!(f, "{} {id:?}", self.kind),
+            None => {
+                write!(f, "{} at {}:{}", self.kind, self.written_at.file(), self.written_at.line())
+            }
+        }
+    }
+}
+
+/// One worker's copy of a node.
+pub(crate) struct Instance {
+    pub index: usize,
+    pub node: Arc<Node>,
+    pub counters: Arc<CachePadded<Counters>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub read: Counter,
+    pub late: Counter,
+    pub unreadable: Counter,
+    pub written: Counter,
+}
+
+/// A count with one writer, which therefore needs no locked instruction.
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, amount: usize) {
+        self.0.store(self.get() + amount as u64, Ordering::Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,129 @@
+//! A pipeline that runs on threads.
+
+use std::fmt;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use crossbeam_utils::sync::Parker;
+use highwater_time::Clock;
+
+use super::control::Control;
+use super::runner::{Runner, prepare};
+use super::worker;
+use crate::error::Error;
+use crate::graph::Graph;
+use crate::report::Report;
+
+/// A running pipeline. Dropping it cancels the job without waiting.
+///
+/// Once a job has failed or been cancelled, a thread that is stuck in your code is waited for one
+/// second and then left behind. It ends when that code returns.
+#[must_use = "dropping a job cancels it"]
+pub struct Job {
+    handle: JobHandle,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Job {
+    #[doc(hidden)]
+    pub fn spawn(graph: &Graph) -> Result<Self, Error> {
+        let plan = graph.finish()?;
+        let workers = plan.settings.workers;
+        let parkers: Vec<_> = (0..workers + plan.own_threads).map(|_| Parker::new()).collect();
+        let wakers = parkers.iter().map(worker::waker).collect();
+        let (control, runners) = prepare(plan, Clock::system(), wakers);
+        let mut shares: Vec<Vec<Runner>> = parkers.iter().map(|_| Vec::new()).collect();
+        runners.into_iter().for_each(|runner| shares[runner.thread].push(runner));
+
+        let mut job = Self { handle: JobHandle { control }, threads: Vec::new() };
+        for (index, (runners, parker)) in shares.into_iter().zip(parkers).enumerate() {
+            let control = Arc::clone(&job.handle.control);
+            control.thread_starting();
+            let role = if index < workers { "worker" } else { "sink" };
+            let thread = thread::Builder::new().name(format!("highwater-{role}"));
+            let started = thread.spawn(move || worker::work(runners, &parker, &control));
+            job.threads.push(started.map_err(|error| {
+                Error::failure(
+                    None,
+                    format!("cannot start a thread: {error}; use fewer workers").into(),
+                )
+            })?);
+        }
+        Ok(job)
+    }
+
+    /// Waits until the input has ended and all results are written, or the job has failed or been
+    /// cancelled through its [handle](Self::handle).
+    pub fn join(mut self) -> Result<Report, Error> {
+        let control = &self.handle.control;
+        if control.wait() {
+            // Panics were caught inside the threads.
+            self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        }
+        control.take_error().map_or_else(|| Ok(control.report()), Err)
+    }
+
+    /// Ends every source where it is, so that open windows fire, and waits for the results.
+    pub fn drain(self) -> Result<Report, Error> {
+        self.handle.drain();
+        self.join()
+    }
+
+    /// Stops at once, and waits for the threads. Open windows do not fire, and records on their way
+    /// are dropped. It is an error only if the job had already failed.
+    pub fn cancel(self) -> Result<Report, Error> {
+        self.handle.cancel();
+        self.join()
+    }
+
+    /// Watches or stops the job without waiting. Clone it for other threads.
+    pub fn handle(&self) -> &JobHandle {
+        &self.handle
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.handle.cancel();
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Job").field(&self.handle.report()).finish()
+    }
+}
+
+/// Watches or stops a [`Job`] from any thread. None of its methods waits.
+#[derive(Clone)]
+pub struct JobHandle {
+    control: Arc<Control>,
+}
+
+impl JobHandle {
+    /// Asks the job to [drain](Job::drain).
+    pub fn drain(&self) {
+        self.control.drain();
+    }
+
+    /// Asks the job to [cancel](Job::cancel).
+    pub fn cancel(&self) {
+        self.control.abort(None);
+    }
+
+    /// Whether [`Job::join`] would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.control.is_over()
+    }
+
+    /// The counts so far.
+    pub fn report(&self) -> Report {
+        self.control.report()
+    }
+}
+
+impl fmt::Debug for JobHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("JobHandle").field(&self.report()).finish()
+    }
+}

@@ -1,0 +1,11 @@
+//! Running a plan's tasks: on threads, or one step at a time under a virtual clock.
+
+mod control;
+mod job;
+mod runner;
+#[doc(hidden)]
+mod simulation;
+mod worker;
+
+pub use job::{Job, JobHandle};
+pub use simulation::Simulation;

@@ -1,0 +1,46 @@
+//! The settings of a job, and their limits.
+
+use std::hash::{BuildHasher, RandomState};
+use std::num::NonZero;
+use std::time::Duration;
+
+/// Every worker has a channel to every other, so memory grows with the square of this.
+const MAX_WORKERS: usize = 256;
+const MAX_BATCH_SIZE: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub workers: usize,
+    pub batch_size: usize,
+    /// Messages that one sender may have in flight to one receiver.
+    pub channel_capacity: usize,
+    /// Zero turns ticks off.
+    pub watermark_interval: Duration,
+    /// Seeds every hash of a key.
+    pub seed: u64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            workers: std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS),
+            batch_size: 1024,
+            channel_capacity: 32,
+            watermark_interval: Duration::from_millis(200),
+            seed: RandomState::new().hash_one(()),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let limits = [
+            ("workers", self.workers, MAX_WORKERS),
+            ("batch_size", self.batch_size, MAX_BATCH_SIZE),
+        ];
+        match limits.into_iter().find(|&(_, value, most)| !(1..=most).contains(&value)) {
+            Some((name, value, most)) => Err(format!("{name} is {value}; choose from 1 to {most}")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A job that runs only when a test tells it to.
+
+use std::fmt;
+use std::time::Duration;
+
+use highwater_core::plumbing::Simulation;
+use highwater_core::{Error, Report};
+use highwater_operators::Pipeline;
+use highwater_time::Timestamp;
+
+/// A job on the calling thread, whose clock moves only when told to.
+///
+/// It simulates as many workers as the pipeline has. Set that number, or the order of the results
+/// will depend on the machine's cores. A job that has returned an error does nothing more.
+pub struct TestJob(Simulation);
+
+/// Settings for a [`TestJob`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TestJobBuilder {
+    now: Timestamp,
+    seed: Option<u64>,
+}
+
+impl TestJobBuilder {
+    /// Sets the wall clock at the start. The default is the Unix epoch.
+    pub fn clock(self, now: Timestamp) -> Self {
+        Self { now, ..self }
+    }
+
+    /// Runs the tasks in a random order over tiny channels, to bring out results that depend on
+    /// timing. The same seed gives the same run.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Checks the pipeline and makes the job. Nothing runs until it is polled.
+    pub fn start(self, pipeline: Pipeline) -> Result<TestJob, Error> {
+        Simulation::new(pipeline.graph(), self.now, self.seed).map(TestJob)
+    }
+}
+
+impl TestJob {
+    /// Checks the pipeline and makes the job. Nothing runs until it is polled.
+    pub fn new(pipeline: Pipeline) -> Result<Self, Error> {
+        Self::builder().start(pipeline)
+    }
+
+    /// For a job with a seed or another starting time.
+    pub fn builder() -> TestJobBuilder {
+        TestJobBuilder { now: Timestamp::EPOCH, seed: None }
+    }
+
+    /// Runs until nothing is left to do without more input or time. For a source that never runs
+    /// dry, use [`step`](Self::step).
+    pub fn poll(&mut self) -> Result<(), Error> {
+        while self.step()? {}
+        Ok(())
+    }
+
+    /// Lets one task do a little work. Returns `false` if none had any.
+    pub fn step(&mut self) -> Result<bool, Error> {
+        self.0.step()
+    }
+
+    /// Moves the clock forward, polling now, whenever something falls due on the way, and at the
+    /// end.
+    pub fn advance(&mut self, mut duration: Duration) -> Result<(), Error> {
+        self.poll()?;
+        while !duration.is_zero() && self.now() < Timestamp::MAX {
+            let wait = self.0.next_deadline().unwrap_or(duration);
+            let wait = wait.clamp(Duration::from_nanos(1), duration);
+            self.0.clock().advance(wait);
+            duration -= wait;
+            self.poll()?;
+        }
+        Ok(())
+    }
+
+    /// Polls, then runs the periodic part of every watermark policy without waiting for the
+    /// watermark interval, and polls again.
+    pub fn tick(&mut self) -> Result<(), Error> {
+        self.poll()?;
+        self.0.request_tick();
+        self.poll()
+    }
+
+    /// Ends every source after what it has been given, so that open windows fire, and polls.
+    pub fn drain(&mut self) -> Result<(), Error> {
+        self.0.request_drain();
+        self.poll()
+    }
+
+    /// The virtual wall clock.
+    pub fn now(&self) -> Timestamp {
+        self.0.clock().now()
+    }
+
+    /// Whether the job has failed, or its input has ended and all results are written.
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// The counts so far.
+    pub fn report(&self) -> Report {
+        self.0.report()
+    }
+}
+
+impl fmt::Debug for TestJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TestJob").field("now", &self.now()).field("report", &self.report()).finish()
+    }
+}

@@ -1,0 +1,75 @@
+//! The start of every program: sources go in, a job comes out.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use highwater_core::plumbing::Graph;
+use highwater_core::{Error, Job, Report, Source};
+
+use crate::Stream;
+
+/// A graph of sources, operators and sinks, with the settings to run it by.
+///
+/// Add [sources](Self::source), end every stream in a sink, then [`run`](Self::run) or
+/// [`spawn`](Self::spawn) it. A pipeline that cannot work is refused there, before it reads
+/// anything.
+#[derive(Default)]
+#[must_use = "a pipeline does nothing until it is run or spawned"]
+pub struct Pipeline {
+    graph: Arc<Graph>,
+}
+
+impl Pipeline {
+    /// An empty pipeline.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the number of worker threads, from 1 to 256. The default is one for each core.
+    pub fn workers(self, workers: usize) -> Self {
+        self.graph.configure(|settings| settings.workers = workers);
+        self
+    }
+
+    /// Sets how many records operators take at a time; the default is 1,024. No record waits for a
+    /// batch to fill. Lower it to hold fewer large records in memory.
+    pub fn batch_size(self, records: usize) -> Self {
+        self.graph.configure(|settings| settings.batch_size = records);
+        self
+    }
+
+    /// Sets how often idle timeouts and the policies that follow a clock are evaluated. The default
+    /// is 200 ms, and zero means never. Watermarks that follow the records do not wait for it.
+    pub fn watermark_interval(self, interval: Duration) -> Self {
+        self.graph.configure(|settings| settings.watermark_interval = interval);
+        self
+    }
+
+    /// Adds a source, and returns the stream of its records.
+    #[track_caller]
+    pub fn source<S: Source>(&self, source: S) -> Stream<S::Item> {
+        Stream::from_source(&self.graph, source)
+    }
+
+    /// Runs until the input has ended and all results are written.
+    pub fn run(self) -> Result<Report, Error> {
+        self.spawn()?.join()
+    }
+
+    /// Starts the job on threads of its own, and returns at once.
+    pub fn spawn(self) -> Result<Job, Error> {
+        Job::spawn(&self.graph)
+    }
+
+    #[doc(hidden)]
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pipeline").finish_non_exhaustive()
+    }
+}

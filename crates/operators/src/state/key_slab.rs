@@ -1,0 +1,59 @@
+//! A map whose entries have fixed numbers, so that a timer can name one without holding its key.
+
+use std::borrow::Borrow;
+use std::hash::Hash;
+
+use hashbrown::HashTable;
+use highwater_core::plumbing::KeyHasher;
+
+pub(crate) struct KeySlab<K, V> {
+    positions: HashTable<u32>,
+    entries: Vec<Option<(K, V)>>,
+    vacant: Vec<u32>,
+    hasher: KeyHasher,
+}
+
+impl<K: Hash, V> KeySlab<K, V> {
+    pub fn new(hasher: KeyHasher) -> Self {
+        Self { positions: HashTable::new(), entries: Vec::new(), vacant: Vec::new(), hasher }
+    }
+
+    #[inline(always)]
+    pub fn find<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<u32>
+    where
+        K: Borrow<Q>,
+    {
+        let is_key =
+            |&at: &u32| self.entries[at as usize].as_ref().is_some_and(|(k, _)| k.borrow() == key);
+        self.positions.find(self.hasher.hash(key), is_key).copied()
+    }
+
+    /// The entry with this number. Numbers of removed entries are used again.
+    #[inline]
+    pub fn get_mut(&mut self, at: u32) -> Option<(&K, &mut V)> {
+        self.entries[at as usize].as_mut().map(|(key, value)| (&*key, value))
+    }
+
+    /// Adds a key that is not there yet.
+    pub fn insert(&mut self, key: K, value: V) -> u32 {
+        let Self { positions, entries, vacant, hasher } = self;
+        let at = vacant.pop().unwrap_or_else(|| {
+            entries.push(None);
+            super::position(entries.len() - 1)
+        });
+        let rehash =
+            |&at: &u32| entries[at as usize].as_ref().map_or(0, |(key, _)| hasher.hash(key));
+        positions.insert_unique(hasher.hash(&key), at, rehash);
+        entries[at as usize] = Some((key, value));
+        at
+    }
+
+    pub fn remove(&mut self, at: u32) -> Option<(K, V)> {
+        let entry = self.entries[at as usize].take()?;
+        if let Ok(position) = self.positions.find_entry(self.hasher.hash(&entry.0), |&p| p == at) {
+            position.remove();
+        }
+        self.vacant.push(at);
+        Some(entry)
+    }
+}

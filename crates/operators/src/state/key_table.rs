@@ -1,0 +1,51 @@
+//! A map that only grows, and is then emptied in the order in which its keys came.
+
+use std::borrow::{Borrow, Cow};
+use std::hash::Hash;
+
+use hashbrown::HashTable;
+use highwater_core::plumbing::KeyHasher;
+
+pub(crate) struct KeyTable<K, V> {
+    positions: HashTable<u32>,
+    entries: Vec<(K, V)>,
+    hasher: KeyHasher,
+}
+
+impl<K: Hash, V> KeyTable<K, V> {
+    pub fn new(hasher: KeyHasher) -> Self {
+        Self { positions: HashTable::new(), entries: Vec::new(), hasher }
+    }
+
+    #[inline(always)]
+    pub fn entry<Q>(&mut self, key: Cow<'_, Q>, create: impl FnOnce() -> V) -> &mut V
+    where
+        Q: ToOwned<Owned = K> + Hash + Eq + ?Sized,
+        K: Borrow<Q>,
+    {
+        let hash = self.hasher.hash(&*key);
+        let is_key = |&at: &u32| self.entries[at as usize].0.borrow() == &*key;
+        match self.positions.find(hash, is_key) {
+            Some(&at) => &mut self.entries[at as usize].1,
+            None => self.insert(hash, key.into_owned(), create()),
+        }
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, hash: u64, key: K, value: V) -> &mut V {
+        let Self { positions, entries, hasher } = self;
+        let rehash = |&at: &u32| hasher.hash(&entries[at as usize].0);
+        positions.insert_unique(hash, super::position(entries.len()), rehash);
+        &mut entries.push_mut((key, value)).1
+    }
+
+    /// Takes the entries out, and puts the empty `spare` in their place.
+    pub fn take_entries(&mut self, spare: Vec<(K, V)>) -> Vec<(K, V)> {
+        self.positions.clear();
+        // Clearing costs by capacity, so a table must not stay large after a burst of keys.
+        if self.positions.capacity() > 8 * self.entries.len() + 64 {
+            self.positions = HashTable::new();
+        }
+        std::mem::replace(&mut self.entries, spare)
+    }
+}

@@ -1,0 +1,99 @@
+//! The methods that end a stream.
+
+use std::fmt;
+use std::sync::Arc;
+
+use highwater_core::plumbing::{Node, Placement, SameWorker, SinkStage};
+use highwater_core::{Sink, SinkContext};
+use highwater_time::BoxError;
+use parking_lot::Mutex;
+
+use super::{Input, Stream};
+
+/// # Sinks
+impl<T: Send + 'static> Stream<T> {
+    /// Sends every record to `sink`, which runs on a thread of its own and may block.
+    #[track_caller]
+    pub fn sink(self, sink: impl Sink<T>) -> SinkNode {
+        let input = self.attach("sink");
+        let (placement, sink) = (input.graph.own_thread(), Mutex::new(Some(sink)));
+        input.end_in(placement, move |_| sink.lock().take().expect("one thread has one instance"))
+    }
+
+    /// Gives each worker a sink of its own, made from the worker's number. This is the fastest way
+    /// out, as no record changes thread, but a sink that blocks here stalls its worker.
+    #[track_caller]
+    pub fn sink_per_worker<S: Sink<T>>(
+        self,
+        make: impl Fn(usize) -> S + Send + Sync + 'static,
+    ) -> SinkNode {
+        self.attach("sink").end_in(Placement::EveryWorker, make)
+    }
+
+    /// Calls `f` with every record, on a thread of its own. It may block.
+    #[track_caller]
+    pub fn for_each(self, mut f: impl FnMut(T) + Send + 'static) -> SinkNode {
+        self.try_for_each(move |record| {
+            f(record);
+            Ok(())
+        })
+    }
+
+    /// Like [`for_each`](Self::for_each), but an error stops the job.
+    #[track_caller]
+    pub fn try_for_each(
+        self,
+        f: impl FnMut(T) -> Result<(), BoxError> + Send + 'static,
+    ) -> SinkNode {
+        self.sink(ClosureSink(f))
+    }
+
+    /// Drops every record, on purpose. They do not count as written.
+    pub fn discard(self) {
+        self.take_ports();
+    }
+}
+
+impl<T: Send + 'static> Input<T> {
+    fn end_in<S: Sink<T>>(
+        self,
+        placement: Placement,
+        make: impl Fn(usize) -> S + Send + Sync + 'static,
+    ) -> SinkNode {
+        let Self { node, timing, ports, .. } =
+            self.exchange(placement, |build| SameWorker(build.instance));
+        let (make, handle) = (Arc::new(make), SinkNode(Arc::clone(&node)));
+        ports[0].connect(move |build| {
+            let (make, instance) = (Arc::clone(&make), build.instance);
+            let has_timestamps = timing.without_timestamps.is_none();
+            Box::new(SinkStage::new(move || make(instance), &node, has_timestamps, build))
+        });
+        handle
+    }
+}
+
+/// A sink that has been added to a pipeline.
+pub struct SinkNode(Arc<Node>);
+
+impl SinkNode {
+    /// Names the sink, as [`Stream::id`] names an operator.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        self.0.set_id(id.into());
+        self
+    }
+}
+
+impl fmt::Debug for SinkNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SinkNode({})", self.0)
+    }
+}
+
+struct ClosureSink<F>(F);
+
+impl<T, F: FnMut(T) -> Result<(), BoxError> + Send + 'static> Sink<T> for ClosureSink<F> {
+    #[inline]
+    fn write(&mut self, record: T, _: &SinkContext<'_>) -> Result<(), BoxError> {
+        (self.0)(record)
+    }
+}

@@ -1,0 +1,140 @@
+//! The methods that act inside a source's partitions.
+
+use std::sync::Arc;
+
+use highwater_core::plumbing::{Graph, Port, SourcePlan};
+use highwater_core::{Source, Unreadable, WatermarkStrategy};
+use highwater_time::{BoxError, Timestamp};
+
+use super::{Stream, Timing};
+use crate::stateless::SplitLate;
+
+/// # At the source
+///
+/// These methods act on each partition by itself, so they go directly after
+/// [`Pipeline::source`](crate::Pipeline::source), before any other operator.
+impl<T: Send + 'static> Stream<T> {
+    #[track_caller]
+    pub(crate) fn from_source(graph: &Arc<Graph>, source: impl Source<Item = T>) -> Self {
+        let node = graph.node("source");
+        let timing = Timing {
+            without_timestamps: (!source.has_timestamps()).then(|| Arc::clone(&node)),
+            without_watermarks: (!source.has_watermarks()).then(|| Arc::clone(&node)),
+        };
+        let stream = Self::new(graph, &node, vec![Port::default()], timing, "records");
+        *stream.source.lock() = Some(SourcePlan::new(source));
+        stream
+    }
+
+    /// Turns each record into another before it can move its partition's watermark. A record for
+    /// which `decode` fails is [unreadable](Self::skip_unreadable). Call this before
+    /// [`watermarks`](Self::watermarks) and [`split_late`](Self::split_late).
+    pub fn decode<U: Send + 'static>(
+        self,
+        decode: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let plan = self.take_plan("decode");
+        if plan.as_ref().is_some_and(|plan| plan.strategy.is_some() || plan.late.is_some()) {
+            self.graph
+                .refuse(&self.node, "`decode` must come before `watermarks` and `split_late`");
+        }
+        let decoded = self.sibling(vec![Port::default()], self.timing.clone(), "records");
+        *decoded.source.lock() = plan.map(|plan| plan.decode(decode));
+        self.graph.close_end(self.ticket);
+        decoded
+    }
+
+    /// Gives each record its event time.
+    pub fn timestamps(self, time: impl Fn(&T) -> Timestamp + Send + Sync + 'static) -> Self {
+        self.try_timestamps(move |record| Ok(time(record)))
+    }
+
+    /// Gives each record its event time. A record for which `time` fails is
+    /// [unreadable](Self::skip_unreadable).
+    pub fn try_timestamps(
+        mut self,
+        time: impl Fn(&T) -> Result<Timestamp, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.timing.without_timestamps = None;
+        self.replan("timestamps", |plan| plan.stamp(time))
+    }
+
+    /// Gives each partition a watermark. Watermarks that the source sends itself still count.
+    pub fn watermarks(mut self, strategy: WatermarkStrategy<T>) -> Self {
+        self.timing.without_watermarks = None;
+        self.replan("watermarks", |mut plan| {
+            plan.strategy = Some(strategy);
+            plan
+        })
+    }
+
+    /// Skips unreadable records, and counts them in the report. By default the first one stops the
+    /// job with an error that says where it is.
+    pub fn skip_unreadable(self) -> Self {
+        self.tolerate("skip_unreadable", None)
+    }
+
+    /// Returns the readable records and the unreadable ones, which are also counted in the report.
+    pub fn split_unreadable(self) -> (Self, Stream<Unreadable>) {
+        let port = Port::default();
+        let timing =
+            Timing { without_timestamps: Some(Arc::clone(&self.node)), ..Timing::default() };
+        let unreadable = self.sibling(vec![port.clone()], timing, "unreadable records");
+        (self.tolerate("split_unreadable", Some(port)), unreadable)
+    }
+
+    /// Returns the records that are on time and those that are behind the watermark.
+    ///
+    /// At the source this is the watermark of the record's own partition. Nothing further on is
+    /// then late, so the results are the same in every run and with any number of workers, unless
+    /// you use an idle timeout or a policy that follows the clock. Anywhere else it is the
+    /// watermark that has reached that point.
+    #[track_caller]
+    pub fn split_late(self) -> (Self, Self) {
+        if self.source.lock().as_ref().is_none_or(|plan| plan.late.is_some()) {
+            let input = self.attach("split_late");
+            input.require_event_time();
+            let (port, late) = input.late_output();
+            return (input.apply(Some(port), |_| SplitLate::default()), late);
+        }
+        if let Some(problem) = self.timing.problem() {
+            self.graph.refuse(&self.node, format!("`split_late` cannot work yet: {problem}"));
+        }
+        let port = Port::default();
+        let late = self.sibling(vec![port.clone()], self.timing.clone(), "late records");
+        let on_time = self.replan("split_late", |mut plan| {
+            plan.late = Some(port);
+            plan
+        });
+        (on_time, late)
+    }
+
+    fn tolerate(self, method: &str, port: Option<Port<Unreadable>>) -> Self {
+        if self.source.lock().as_ref().is_some_and(|plan| plan.unreadable.is_some()) {
+            self.graph
+                .refuse(&self.node, format!("`{method}` follows `split_unreadable`; keep one"));
+        }
+        self.replan(method, |mut plan| {
+            (plan.tolerates_unreadable, plan.unreadable) = (true, port);
+            plan
+        })
+    }
+
+    fn replan(self, method: &str, change: impl FnOnce(SourcePlan<T>) -> SourcePlan<T>) -> Self {
+        let plan = self.take_plan(method).map(change);
+        *self.source.lock() = plan;
+        self
+    }
+
+    fn take_plan(&self, method: &str) -> Option<SourcePlan<T>> {
+        let plan = self.source.lock().take();
+        if plan.is_none() {
+            let problem = format!(
+                "`{method}` acts on each partition, so it must come directly after `source`, before \
+                 any operator or clone; to parse records first, use `decode` there"
+            );
+            self.graph.refuse(&self.node, problem);
+        }
+        plan
+    }
+}

@@ -1,0 +1,14 @@
+//! Windows: their kinds, and the operators that compute them.
+
+mod grid;
+mod kinds;
+mod panes;
+mod result;
+mod session_set;
+mod sessions;
+mod setup;
+mod windowed;
+
+pub use kinds::{Session, Tumbling, Windows};
+pub use result::WindowResult;
+pub use windowed::WindowedStream;

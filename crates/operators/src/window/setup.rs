@@ -1,0 +1,37 @@
+//! What every window operator is made from.
+
+use std::sync::Arc;
+
+use highwater_core::Data;
+use highwater_core::plumbing::{KeyHasher, Operator, Port};
+
+use crate::Stream;
+use crate::stream::Input;
+
+/// A window operator's input and settings, before its kind is known.
+pub struct Setup<T, S> {
+    pub(crate) input: Input<T>,
+    pub(crate) selector: Arc<S>,
+    pub(crate) late: Option<Port<T>>,
+}
+
+/// What one instance of a window operator works with.
+pub(crate) struct Parts<S, A> {
+    pub selector: Arc<S>,
+    pub aggregate: Arc<A>,
+    pub hasher: KeyHasher,
+}
+
+impl<T: Data, S: Send + Sync + 'static> Setup<T, S> {
+    pub(crate) fn apply<A: Send + Sync + 'static, O: Operator<In = T, Late = T>>(
+        self,
+        aggregate: A,
+        make: impl Fn(Parts<S, A>) -> O + Clone + Send + 'static,
+    ) -> Stream<O::Out> {
+        let (selector, aggregate) = (self.selector, Arc::new(aggregate));
+        self.input.apply(self.late, move |build| {
+            let (selector, aggregate) = (Arc::clone(&selector), Arc::clone(&aggregate));
+            make(Parts { selector, aggregate, hasher: KeyHasher::new(build.settings) })
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! A sink that hands records to the host program, with back-pressure.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::mpsc::{RecvTimeoutError, TryRecvError};
+use std::task::Waker;
+use std::time::Duration;
+
+use highwater_core::{Sink, SinkContext};
+use highwater_time::BoxError;
+use parking_lot::{Condvar, Mutex};
+
+/// A sink, and the receiver of its records. While `capacity` records (at least one) wait to be
+/// received, the pipeline waits too, so receive them before you join the job.
+pub fn channel<T>(capacity: usize) -> (ChannelSink<T>, Receiver<T>) {
+    let state = State { records: VecDeque::new(), waiting_sink: None, is_closed: false };
+    let (state, capacity) = (Mutex::new(state), capacity.max(1));
+    let shared = Arc::new(Shared { state, changed: Condvar::new(), capacity });
+    (ChannelSink(Arc::clone(&shared)), Receiver(shared))
+}
+
+struct Shared<T> {
+    state: Mutex<State<T>>,
+    changed: Condvar,
+    capacity: usize,
+}
+
+struct State<T> {
+    records: VecDeque<T>,
+    waiting_sink: Option<Waker>,
+    /// Set when either end is dropped.
+    is_closed: bool,
+}
+
+impl<T> Shared<T> {
+    fn take(&self, state: &mut State<T>) -> Option<T> {
+        let record = state.records.pop_front();
+        // Waking at half full rather than for every record saves a system call for each.
+        if state.records.len() <= self.capacity / 2 {
+            state.waiting_sink.take().into_iter().for_each(Waker::wake);
+        }
+        record
+    }
+
+    fn close(&self) {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.waiting_sink.take().into_iter().for_each(Waker::wake);
+        self.changed.notify_all();
+    }
+}
+
+/// The pipeline's end of a [`channel`].
+pub struct ChannelSink<T>(Arc<Shared<T>>);
+
+impl<T: Send + 'static> Sink<T> for ChannelSink<T> {
+    fn is_ready(&mut self, cx: &SinkContext<'_>) -> Result<bool, BoxError> {
+        let mut state = self.0.state.lock();
+        if state.is_closed {
+            return Err("the channel's receiver was dropped while records were still coming; \
+                        keep it, or cancel the job first"
+                .into());
+        }
+        let is_full = state.records.len() >= self.0.capacity;
+        if is_full {
+            state.waiting_sink = Some(cx.waker().clone());
+        }
+        Ok(!is_full)
+    }
+
+    fn write(&mut self, record: T, _: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.0.state.lock().records.push_back(record);
+        self.0.changed.notify_one();
+        Ok(())
+    }
+}
+
+impl<T> Drop for ChannelSink<T> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// The host program's end of a [`channel`]. As an iterator, it waits for each record.
+///
+/// It ends when the stream has ended or the job has stopped; join the job to learn which. A record
+/// that comes after the receiver was dropped fails the job.
+pub struct Receiver<T>(Arc<Shared<T>>);
+
+impl<T> Receiver<T> {
+    /// Waits for the next record. Returns `None` at the end.
+    pub fn recv(&self) -> Option<T> {
+        let mut state = self.0.state.lock();
+        self.0.changed.wait_while(&mut state, |state| state.records.is_empty() && !state.is_closed);
+        self.0.take(&mut state)
+    }
+
+    /// Returns the next record if there is one now.
+    pub fn try_recv(&self) -> Result<T, TryRecvError> {
+        let mut state = self.0.state.lock();
+        let lack = if state.is_closed { TryRecvError::Disconnected } else { TryRecvError::Empty };
+        self.0.take(&mut state).ok_or(lack)
+    }
+
+    /// Waits at most `timeout` for the next record.
+    pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
+        let mut state = self.0.state.lock();
+        let is_silent = |state: &mut State<T>| state.records.is_empty() && !state.is_closed;
+        self.0.changed.wait_while_for(&mut state, is_silent, timeout);
+        let lack = if state.is_closed {
+            RecvTimeoutError::Disconnected
+        } else {
+            RecvTimeoutError::Timeout
+        };
+        self.0.take(&mut state).ok_or(lack)
+    }
+}
+
+impl<T> Iterator for Receiver<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.recv()
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl<T> fmt::Debug for ChannelSink<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ChannelSink").finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Debug for Receiver<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receiver").finish_non_exhaustive()
+    }
+}

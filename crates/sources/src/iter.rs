@@ -1,0 +1,121 @@
+//! Iterators as a source.
+
+use std::fmt;
+
+use highwater_core::{Discovery, OpenContext, ReadStatus, Reader, Source, SourceOutput};
+use highwater_time::BoxError;
+
+use crate::iter_thread::IterThread;
+
+/// A source with one partition: the items of `records`.
+///
+/// The iterator runs on a worker, so it must not wait for its items. For one that does, such as a
+/// channel's, add [`blocking`](IterSource::blocking).
+pub fn iter<I: IntoIterator>(records: I) -> IterSource<I::IntoIter> {
+    partitions([records])
+}
+
+/// A source with one partition for each iterator. They are read in parallel, each with its own
+/// watermark. Otherwise it is like [`iter`].
+pub fn partitions<I: IntoIterator>(
+    partitions: impl IntoIterator<Item = I>,
+) -> IterSource<I::IntoIter> {
+    let partitions = partitions.into_iter().map(|records| Some(records.into_iter())).collect();
+    IterSource { partitions, may_block: false }
+}
+
+/// The source that [`iter`] and [`partitions`] return.
+pub struct IterSource<I> {
+    partitions: Vec<Option<I>>,
+    may_block: bool,
+}
+
+impl<I> IterSource<I> {
+    /// Runs each iterator on a thread of its own, where it may wait for its items without holding
+    /// up a worker or the end of the job. An item that it yields after the job was drained or
+    /// stopped is dropped, and the thread then ends.
+    #[must_use]
+    pub fn blocking(self) -> Self {
+        Self { may_block: true, ..self }
+    }
+}
+
+impl<I> fmt::Debug for IterSource<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IterSource")
+            .field("partitions", &self.partitions.len())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for IterSource<I> {
+    type Item = I::Item;
+    type Partition = usize;
+    type Reader = IterReader<I>;
+
+    fn discover(&mut self, cx: &mut Discovery<'_, usize>) -> Result<(), BoxError> {
+        (0..self.partitions.len()).for_each(|partition| cx.add(partition));
+        Ok(())
+    }
+
+    fn open(
+        &mut self,
+        &partition: &usize,
+        resume: Option<u64>,
+        cx: &OpenContext<'_>,
+    ) -> Result<IterReader<I>, BoxError> {
+        let mut records =
+            self.partitions[partition].take().ok_or("the partition is already open")?;
+        let position = resume.unwrap_or(0);
+        let skip = usize::try_from(position)?;
+        let supply = if self.may_block {
+            Supply::Thread(IterThread::start(records.skip(skip), cx.waker().clone())?)
+        } else {
+            records.by_ref().take(skip).for_each(drop);
+            Supply::Inline(records)
+        };
+        Ok(IterReader { supply, position })
+    }
+
+    fn partition_name(&self, partition: &usize) -> String {
+        format!("partition {partition}")
+    }
+}
+
+pub struct IterReader<I: Iterator> {
+    supply: Supply<I>,
+    position: u64,
+}
+
+enum Supply<I: Iterator> {
+    Inline(I),
+    Thread(IterThread<I::Item>),
+}
+
+impl<I: Iterator<Item: Send + 'static> + Send + 'static> Reader for IterReader<I> {
+    type Item = I::Item;
+    type Position = u64;
+
+    fn read(&mut self, out: &mut SourceOutput<'_, I::Item>) -> Result<ReadStatus, BoxError> {
+        let room = out.room();
+        let status = match &mut self.supply {
+            Supply::Inline(records) => {
+                out.extend(records.take(room));
+                if out.room() == 0 { ReadStatus::More } else { ReadStatus::End }
+            }
+            Supply::Thread(thread) => thread.read(out),
+        };
+        self.position += (room - out.room()) as u64;
+        Ok(status)
+    }
+
+    fn position(&self) -> u64 {
+        self.position
+    }
+
+    fn drain(&mut self) -> bool {
+        let Supply::Thread(thread) = &mut self.supply else { return false };
+        thread.close();
+        true
+    }
+}
