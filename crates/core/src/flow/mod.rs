@@ -13,4 +13,4 @@ pub(crate) use inlet::{Flow, Signal};
 pub use sink_stage::SinkStage;
 pub use stage::{Operator, Output, Stage};
 pub(crate) use task::{Requests, Step, Task};
-pub(crate) use tee::Tee;
+pub(crate) use tee::{CopyBatch, Tee};

@@ -4,11 +4,13 @@ use highwater_time::BoxError;
 
 use super::{Batch, Flow, Inlet, Signal, Step};
 
+pub(crate) type CopyBatch<T> = fn(&Batch<T>, &mut Batch<T>);
+
 pub(crate) struct Tee<T> {
     /// The branch that gets the records themselves.
     pub last: Box<dyn Inlet<T>>,
     pub others: Vec<Box<dyn Inlet<T>>>,
-    pub copy: fn(&Batch<T>, &mut Batch<T>),
+    pub copy: CopyBatch<T>,
     pub spare: Batch<T>,
 }
 

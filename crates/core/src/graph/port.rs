@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::flow::{Batch, Build, Inlet, Tee};
+use crate::flow::{Build, CopyBatch, Inlet, Tee};
 
 type Consumer<T> = Box<dyn Fn(&mut Build<'_>) -> Box<dyn Inlet<T>> + Send>;
 
@@ -13,7 +13,7 @@ pub struct Port<T>(Arc<Mutex<Consumers<T>>>);
 struct Consumers<T> {
     all: Vec<Consumer<T>>,
     /// Known once the stream has been cloned, which is the only way to get a second consumer.
-    copy: Option<fn(&Batch<T>, &mut Batch<T>)>,
+    copy: Option<CopyBatch<T>>,
 }
 
 impl<T: Send + 'static> Port<T> {

@@ -1,6 +1,5 @@
 //! A map whose entries have fixed numbers, so that a timer can name one without holding its key.
 
-use std::borrow::Borrow;
 use std::hash::Hash;
 
 use hashbrown::HashTable;
@@ -19,12 +18,13 @@ impl<K: Hash, V> KeySlab<K, V> {
     }
 
     #[inline(always)]
-    pub fn find<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<u32>
+    pub fn find<Q>(&self, key: &Q) -> Option<u32>
     where
-        K: Borrow<Q>,
+        Q: ToOwned<Owned = K> + Hash + Eq + ?Sized,
     {
-        let is_key =
-            |&at: &u32| self.entries[at as usize].as_ref().is_some_and(|(k, _)| k.borrow() == key);
+        let is_key = |&at: &u32| {
+            self.entries[at as usize].as_ref().is_some_and(|(k, _)| super::view::<Q>(k) == key)
+        };
         self.positions.find(self.hasher.hash(key), is_key).copied()
     }
 

@@ -1,10 +1,12 @@
 //! A map that only grows, and is then emptied in the order in which its keys came.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use hashbrown::HashTable;
 use highwater_core::plumbing::KeyHasher;
+
+use super::view;
 
 pub(crate) struct KeyTable<K, V> {
     positions: HashTable<u32>,
@@ -21,10 +23,9 @@ impl<K: Hash, V> KeyTable<K, V> {
     pub fn entry<Q>(&mut self, key: Cow<'_, Q>, create: impl FnOnce() -> V) -> &mut V
     where
         Q: ToOwned<Owned = K> + Hash + Eq + ?Sized,
-        K: Borrow<Q>,
     {
         let hash = self.hasher.hash(&*key);
-        let is_key = |&at: &u32| self.entries[at as usize].0.borrow() == &*key;
+        let is_key = |&at: &u32| view::<Q>(&self.entries[at as usize].0) == &*key;
         match self.positions.find(hash, is_key) {
             Some(&at) => &mut self.entries[at as usize].1,
             None => self.insert(hash, key.into_owned(), create()),

@@ -14,3 +14,9 @@ pub(crate) use timer_wheel::TimerWheel;
 fn position(index: usize) -> u32 {
     u32::try_from(index).expect("one worker holds at most 4 billion keys for one operator")
 }
+
+/// A stored key in the form in which it stands in a record.
+#[inline]
+fn view<Q: ToOwned + ?Sized>(key: &Q::Owned) -> &Q {
+    std::borrow::Borrow::borrow(key)
+}

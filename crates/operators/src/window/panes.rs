@@ -21,7 +21,8 @@ pub(super) struct Panes<T, S: KeySelector<T>, A: Aggregate<T>> {
     /// By their last instant.
     open: BTreeMap<Timestamp, Pane<S::Key, A::Acc>>,
     /// What is left of the window that is being emitted.
-    firing: (Span, VecDeque<(S::Key, A::Acc)>),
+    firing: VecDeque<(S::Key, A::Acc)>,
+    firing_span: Span,
     spare: Option<KeyTable<S::Key, A::Acc>>,
     records: PhantomData<fn(T)>,
 }
@@ -38,7 +39,8 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Panes<T, S, A> {
             parts,
             watermark: Watermark::at(Timestamp::MIN),
             open: BTreeMap::new(),
-            firing: (Span::clamped(0, 0), VecDeque::new()),
+            firing: VecDeque::new(),
+            firing_span: Span::clamped(0, 0),
             spare: None,
             records: PhantomData,
         }
@@ -95,7 +97,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Panes<T, S, A> {
 
     fn resume(&mut self, out: &mut Output<Self::Out, T>) -> Result<bool, BoxError> {
         loop {
-            let (span, entries) = &mut self.firing;
+            let (span, entries) = (self.firing_span, &mut self.firing);
             let (start, end) = (span.start, span.end());
             for (key, acc) in entries.drain(..out.room().min(entries.len())) {
                 let value = self.parts.aggregate.finish(&acc)?;
@@ -109,7 +111,8 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Panes<T, S, A> {
             let Some(Pane { span, mut table }) = due.map(|first| first.remove()) else {
                 return Ok(true);
             };
-            self.firing = (span, table.take_entries(mem::take(entries).into()).into());
+            self.firing = table.take_entries(mem::take(entries).into()).into();
+            self.firing_span = span;
             self.spare = Some(table);
         }
     }
