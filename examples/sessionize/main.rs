@@ -1,0 +1,86 @@
+//! Groups each key's events into sessions, and prints each session once it is over.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, error::ErrorKind};
+use highwater::formats::Format;
+use highwater::sinks::JsonLines;
+use highwater::{Error, Report, Session, Timestamp, WatermarkStrategy};
+use highwater_examples::{Common, conclude, positive_duration, show_first_few};
+use serde::{Deserialize, Serialize};
+
+/// Groups each key's events into sessions, and prints them as JSON Lines, ordered by end and key.
+#[derive(Parser)]
+#[command(name = "sessionize", version)]
+struct Args {
+    /// A silence longer than this ends a session, as in 500ms, 10s, 30m, 1h or 7d
+    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = positive_duration)]
+    gap: Duration,
+
+    /// The field to group by [default in access logs: client]
+    #[arg(long, value_name = "FIELD")]
+    key: Option<String>,
+
+    /// The field that holds the time [default in access logs: time]
+    #[arg(long, value_name = "FIELD")]
+    time: Option<String>,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Event {
+    key: String,
+    at: Timestamp,
+}
+
+#[derive(Serialize)]
+struct Row {
+    key: String,
+    start: Timestamp,
+    end: Timestamp,
+    events: u64,
+}
+
+fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Error> {
+    let names = [args.key.as_deref().unwrap_or("client"), args.time.as_deref().unwrap_or("time")];
+    let files = args.common.files_or("sample.log", include_str!("sample.log"));
+    let events =
+        files.fields(names, |[key, time]| Ok(Event { at: time.time()?, key: key.key()?.into() }));
+
+    let pipeline = args.common.pipeline();
+    let (events, unreadable) = pipeline.source(events).split_unreadable();
+    unreadable.for_each(show_first_few());
+
+    // Judging lateness file by file makes the result the same however the threads interleave.
+    let (on_time, late) = events
+        .timestamps(|event| event.at)
+        .watermarks(WatermarkStrategy::bounded_out_of_orderness(args.common.lag))
+        .split_late();
+    late.discard();
+
+    on_time
+        .key_by_ref(|event| &event.key)
+        .window(Session::with_gap(args.gap))
+        .aggregate(|a| a.count())
+        .sort_by_time(|session| session.key.clone())
+        .map(|s| Row { key: s.key, start: s.start, end: s.end, events: s.value })
+        .sink(JsonLines::new(output));
+    pipeline.run()
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    let only_logs = args.common.files.iter().all(|f| Format::from_path(f) == Format::AccessLog);
+    if !only_logs && (args.key.is_none() || args.time.is_none()) {
+        let message = "CSV and JSON Lines need --key FIELD and --time FIELD";
+        Args::command().error(ErrorKind::MissingRequiredArgument, message).exit();
+    }
+    conclude(sessionize(&args, io::stdout()))
+}
+
+#[cfg(test)]
+mod tests;

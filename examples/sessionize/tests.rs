@@ -1,0 +1,55 @@
+//! Runs the app's pipeline on its sample and on small files.
+
+use std::fs;
+
+use super::*;
+
+/// The output, and the records read, late and unreadable.
+fn run(flags: &[&str]) -> (String, [u64; 3]) {
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let args = Args::parse_from([&["sessionize"], flags].concat());
+    let report = sessionize(&args, output.reopen().unwrap()).unwrap();
+    (fs::read_to_string(output).unwrap(), [report.read(), report.late(), report.unreadable()])
+}
+
+#[test]
+fn the_sample_gives_the_same_sessions_on_any_number_of_workers() {
+    let expected = r#"{"key":"198.51.100.7","start":"2024-03-09T09:00:05Z","end":"2024-03-09T09:30:05Z","events":1}
+{"key":"192.0.2.10","start":"2024-03-09T09:00:00Z","end":"2024-03-09T09:55:10Z","events":3}
+{"key":"203.0.113.42","start":"2024-03-09T09:12:00Z","end":"2024-03-09T10:12:00Z","events":2}
+{"key":"198.51.100.7","start":"2024-03-09T10:00:05Z","end":"2024-03-09T10:30:05Z","events":1}
+{"key":"192.0.2.10","start":"2024-03-09T11:14:45Z","end":"2024-03-09T11:45:00Z","events":2}
+"#;
+    for workers in ["1", "2", "8"] {
+        assert_eq!(run(&["--workers", workers]), (expected.to_owned(), [10, 1, 0]));
+    }
+}
+
+#[test]
+fn only_readable_records_of_the_same_file_make_a_record_late() {
+    let folder = tempfile::tempdir().unwrap();
+    let [csv, json] = ["a.csv", "b.jsonl"].map(|name| folder.path().join(name));
+    let rows = "t,k\n2030-01-01 00:00:00,\n2024-01-01 00:01:00,7\n2024-01-01 00:00:00,7\n\
+                2023-12-31 23:59:59.999,7\n";
+    fs::write(&csv, rows).unwrap();
+    fs::write(&json, "{\"k\":7,\"t\":\"2023-12-31T23:30:00Z\"}\n\n{\"k\":7\n").unwrap();
+
+    let [csv, json] = [&csv, &json].map(|path| path.to_str().unwrap());
+    let row = r#"{"key":"7","start":"2023-12-31T23:30:00Z","end":"2024-01-01T00:31:00Z","events":3}"#;
+    assert_eq!(run(&[csv, json, "--key", "k", "--time", "t"]), (format!("{row}\n"), [6, 1, 2]));
+}
+
+#[test]
+fn a_closed_pipe_is_not_a_failure() {
+    let (reader, writer) = io::pipe().unwrap();
+    drop(reader);
+    let outcome = sessionize(&Args::parse_from(["sessionize"]), writer);
+    assert!(outcome.is_err());
+    assert_eq!(conclude(outcome), ExitCode::SUCCESS);
+}
+
+#[test]
+fn input_with_no_readable_record_is_a_failure() {
+    let args = Args::parse_from(["sessionize", "--time", "path"]);
+    assert_eq!(conclude(sessionize(&args, io::sink())), ExitCode::FAILURE);
+}

@@ -1,0 +1,86 @@
+//! Counts words in windows of event time, and prints each window once it is complete.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use highwater::sinks::JsonLines;
+use highwater::{Error, Report, Timestamp, Tumbling, WatermarkStrategy};
+use highwater_examples::{Common, conclude, positive_duration, show_first_few};
+use serde::Serialize;
+
+/// Counts the words in each window of time, and prints them as JSON Lines, ordered by end and word.
+///
+/// A word is a run of letters and digits in any script, in lower case.
+#[derive(Parser)]
+#[command(name = "word_count", version, mut_arg("files", |f| f.requires_all(["time", "text"])))]
+struct Args {
+    /// The field that holds the time
+    #[arg(long, value_name = "FIELD")]
+    time: Option<String>,
+
+    /// The field that holds the text
+    #[arg(long, value_name = "FIELD")]
+    text: Option<String>,
+
+    /// The length of a window, as in 500ms, 10s, 30m, 1h or 7d
+    #[arg(long, default_value = "1h", value_name = "DURATION", value_parser = positive_duration)]
+    window: Duration,
+
+    #[command(flatten)]
+    common: Common,
+}
+
+struct Message {
+    at: Timestamp,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct Row {
+    start: Timestamp,
+    end: Timestamp,
+    word: String,
+    count: u64,
+}
+
+/// Splits first, because lower-casing can turn a letter into a letter and a mark.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(str::to_lowercase)
+}
+
+fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Error> {
+    let names = [args.time.as_deref().unwrap_or("time"), args.text.as_deref().unwrap_or("text")];
+    let files = args.common.files_or("sample.jsonl", include_str!("sample.jsonl"));
+    let messages = files
+        .fields(names, |[time, text]| Ok(Message { at: time.time()?, text: text.text()?.into() }));
+
+    let pipeline = args.common.pipeline();
+    let (messages, unreadable) = pipeline.source(messages).split_unreadable();
+    unreadable.for_each(show_first_few());
+
+    // Judging lateness file by file makes the result the same however the threads interleave.
+    let (on_time, late) = messages
+        .timestamps(|message| message.at)
+        .watermarks(WatermarkStrategy::bounded_out_of_orderness(args.common.lag))
+        .split_late();
+    late.discard();
+
+    on_time
+        .flat_map_with(|message, out| words(&message.text).for_each(|word| out.emit(word)))
+        .key_by_ref(|word| word)
+        .window(Tumbling::of(args.window))
+        .aggregate(|a| a.count())
+        .sort_by_time(|counted| counted.key.clone())
+        .map(|c| Row { start: c.start, end: c.end, word: c.key, count: c.value })
+        .sink(JsonLines::new(output));
+    pipeline.run()
+}
+
+fn main() -> ExitCode {
+    conclude(word_count(&Args::parse(), io::stdout()))
+}
+
+#[cfg(test)]
+mod tests;

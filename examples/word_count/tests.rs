@@ -1,0 +1,40 @@
+//! Runs the app's pipeline on its sample, and checks what a word is.
+
+use super::*;
+
+#[test]
+fn the_sample_gives_the_same_counts_on_any_number_of_workers() {
+    let row = |(hour, word, count): (u8, &str, u8)| {
+        let [start, end] = [hour, hour + 1].map(|hour| format!("2024-03-09T{hour:02}:00:00Z"));
+        format!(r#"{{"start":"{start}","end":"{end}","word":"{word}","count":{count}}}"#) + "\n"
+    };
+    let expected = [
+        (9, "fast", 1),
+        (9, "haute", 1),
+        (9, "marée", 1),
+        (9, "rising", 3),
+        (9, "tide", 1),
+        (10, "falling", 1),
+        (10, "high", 1),
+        (10, "tide", 2),
+    ];
+    for workers in ["1", "2", "8"] {
+        let output = tempfile::NamedTempFile::new().unwrap();
+        let args = Args::parse_from(["word_count", "--workers", workers]);
+        let report = word_count(&args, output.reopen().unwrap()).unwrap();
+        assert_eq!(std::fs::read_to_string(output).unwrap(), expected.map(row).concat());
+        assert_eq!([report.read(), report.late(), report.unreadable()], [6, 1, 0]);
+    }
+}
+
+#[test]
+fn words_are_split_before_they_are_lower_cased() {
+    let found: Vec<_> = words("İz, ΟΔΟΣ--it's_42").collect();
+    assert_eq!(found, ["i\u{307}z", "οδος", "it", "s", "42"]);
+}
+
+#[test]
+fn a_file_needs_both_field_names() {
+    assert!(Args::try_parse_from(["word_count", "a.csv", "--time", "t"]).is_err());
+    assert!(Args::try_parse_from(["word_count", "a.csv", "--time", "t", "--text", "x"]).is_ok());
+}
