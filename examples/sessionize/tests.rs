@@ -35,7 +35,8 @@ fn only_readable_records_of_the_same_file_make_a_record_late() {
     fs::write(&json, "{\"k\":7,\"t\":\"2023-12-31T23:30:00Z\"}\n\n{\"k\":7\n").unwrap();
 
     let [csv, json] = [&csv, &json].map(|path| path.to_str().unwrap());
-    let row = r#"{"key":"7","start":"2023-12-31T23:30:00Z","end":"2024-01-01T00:31:00Z","events":3}"#;
+    let row =
+        r#"{"key":"7","start":"2023-12-31T23:30:00Z","end":"2024-01-01T00:31:00Z","events":3}"#;
     assert_eq!(run(&[csv, json, "--key", "k", "--time", "t"]), (format!("{row}\n"), [6, 1, 2]));
 }
 

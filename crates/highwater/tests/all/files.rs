@@ -1,0 +1,106 @@
+//! The file source in whole pipelines.
+
+use std::fs;
+use std::sync::mpsc;
+
+use highwater::sources::{FileSource, Files};
+use highwater::{Pipeline, Timestamp, Unreadable};
+
+/// The records, and those that were unreadable.
+fn read<T: Send + 'static>(source: FileSource<T>) -> (Vec<T>, Vec<Unreadable>) {
+    let pipeline = Pipeline::new().workers(2);
+    let (records, unreadable) = pipeline.source(source).split_unreadable();
+    let (good, bad) = (mpsc::channel(), mpsc::channel());
+    records.for_each(move |record| good.0.send(record).unwrap());
+    unreadable.for_each(move |record| bad.0.send(record).unwrap());
+    pipeline.run().unwrap();
+    (good.1.try_iter().collect(), bad.1.try_iter().collect())
+}
+
+/// What stops a job that skips unreadable records.
+fn failure<T: Send + 'static>(source: FileSource<T>) -> String {
+    let pipeline = Pipeline::new().workers(2);
+    pipeline.source(source).skip_unreadable().for_each(|_| {});
+    pipeline.run().unwrap_err().to_string()
+}
+
+#[test]
+fn lines_keep_blanks_and_split_off_what_is_not_utf8() {
+    let (lines, unreadable) = read(Files::in_memory("notes", b"a\r\n\ncaf\xE9\nb").lines());
+    assert_eq!(lines, ["a", "", "b"]);
+    let [bad] = &unreadable[..] else { panic!("{unreadable:?}") };
+    assert_eq!((&*bad.partition, &*bad.position, &*bad.raw), ("notes", "line 3", &b"caf\xE9"[..]));
+}
+
+#[test]
+fn an_unclosed_quote_does_not_spoil_the_rows_after_it() {
+    let file = Files::in_memory("t.csv", "n,s\n1,\"a\nb\"\n2,\"c\n3,d\n4,\"e\"\n");
+    let (rows, unreadable) = read(file.csv::<(u8, String)>());
+    assert_eq!(rows, [(1, "a\nb".into()), (3, "d".into()), (4, "e".into())]);
+    let [bad] = &unreadable[..] else { panic!("{unreadable:?}") };
+    assert_eq!((&*bad.position, &*bad.raw), ("line 4", &b"2,\"c"[..]));
+}
+
+#[test]
+fn by_default_a_bad_record_stops_the_job_with_its_file_and_line() {
+    let pipeline = Pipeline::new();
+    pipeline.source(Files::in_memory("n.jsonl", "1\n\nx\n").json_lines::<u8>()).for_each(|_| {});
+    let error = pipeline.run().unwrap_err().to_string();
+    assert!(error.contains("n.jsonl line 3"), "{error}");
+}
+
+#[test]
+fn a_record_with_a_bad_time_is_traced_to_its_line_in_any_buffer() {
+    let line = |n: i64| match n % 1_000 {
+        7 => "broken\n".to_owned(),
+        9 => format!("{}\n", i64::MAX - n),
+        _ => format!("{n}\n"),
+    };
+    let file = Files::in_memory("n.jsonl", (1..=30_000).map(line).collect::<String>());
+    let pipeline = Pipeline::new().workers(2);
+    let (numbers, unreadable) = pipeline.source(file.json_lines::<i64>()).split_unreadable();
+    numbers.try_timestamps(|&n| Ok(Timestamp::from_secs(n)?)).for_each(|_| {});
+    let (sender, found) = mpsc::channel();
+    unreadable.for_each(move |bad| sender.send((bad.position, bad.raw)).unwrap());
+    assert_eq!(pipeline.run().unwrap().unreadable(), 60);
+
+    let expected = (1..=30_000).filter(|n| matches!(n % 1_000, 7 | 9));
+    let mut expected: Vec<(String, Vec<u8>)> =
+        expected.map(|n| (format!("line {n}"), line(n).trim_end().into())).collect();
+    let mut found: Vec<_> = found.try_iter().collect();
+    expected.sort();
+    found.sort();
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn each_file_is_read_in_its_own_format_as_often_as_it_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let [csv, json, log] = ["a.CSV", "b.ndjson", "c.log"].map(|name| folder.path().join(name));
+    fs::write(&csv, "x,status\n,200\n").unwrap();
+    fs::write(&json, "{\"status\":301}\n").unwrap();
+    fs::write(&log, "::1 - - [09/Mar/2024:17:30:00 +0000] \"GET / HTTP/1.1\" 404 0\n").unwrap();
+    let files = Files::new([&csv, &json, &log, &csv]);
+    let (mut statuses, _) = read(files.fields(["status"], |[status]| Ok(status.integer()?)));
+    statuses.sort();
+    assert_eq!(statuses, [200, 200, 301, 404]);
+}
+
+#[test]
+fn a_missing_file_or_column_is_never_skipped() {
+    #[derive(serde::Deserialize)]
+    struct Fare {
+        #[serde(rename = "fare")]
+        _fare: u32,
+    }
+    let table = || Files::in_memory("trips.csv", "zone,Fare\na,1\n");
+    for error in [failure(table().csv::<Fare>()), failure(table().fields(["fare"], |_| Ok(())))] {
+        assert!(error.contains("trips.csv"), "{error}");
+        assert!(error.contains(r#"no column "fare": the header has "zone", "Fare""#), "{error}");
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    assert!(failure(Files::new([folder.path()]).lines()).contains("it is a directory"));
+    let error = failure(Files::new([folder.path().join("gone.log")]).lines());
+    assert!(error.contains("gone.log: there is no such file"), "{error}");
+}

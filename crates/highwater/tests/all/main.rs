@@ -1,0 +1,3 @@
+//! Tests of whole pipelines, through the public API.
+
+mod files;
