@@ -52,7 +52,7 @@ fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Result<Report
         files.fields(names, |[key, time]| Ok(Event { at: time.time()?, key: key.key()?.into() }));
 
     let pipeline = args.common.pipeline();
-    let (events, unreadable) = pipeline.source(events).split_unreadable();
+    let (events, unreadable) = pipeline.source(events).id("input").split_unreadable();
     unreadable.for_each(show_first_few());
 
     // Judging lateness file by file makes the result the same however the threads interleave.
@@ -68,7 +68,8 @@ fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Result<Report
         .aggregate(|a| a.count())
         .sort_by_time(|session| session.key.clone())
         .map(|s| Row { key: s.key, start: s.start, end: s.end, events: s.value })
-        .sink(JsonLines::new(output));
+        .sink(JsonLines::new(output))
+        .id("output");
     pipeline.run()
 }
 

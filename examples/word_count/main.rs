@@ -57,7 +57,7 @@ fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report
         .fields(names, |[time, text]| Ok(Message { at: time.time()?, text: text.text()?.into() }));
 
     let pipeline = args.common.pipeline();
-    let (messages, unreadable) = pipeline.source(messages).split_unreadable();
+    let (messages, unreadable) = pipeline.source(messages).id("input").split_unreadable();
     unreadable.for_each(show_first_few());
 
     // Judging lateness file by file makes the result the same however the threads interleave.
@@ -74,7 +74,8 @@ fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report
         .aggregate(|a| a.count())
         .sort_by_time(|counted| counted.key.clone())
         .map(|c| Row { start: c.start, end: c.end, word: c.key, count: c.value })
-        .sink(JsonLines::new(output));
+        .sink(JsonLines::new(output))
+        .id("output");
     pipeline.run()
 }
 
