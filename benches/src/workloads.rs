@@ -1,0 +1,108 @@
+//! The jobs, written as any user of highwater would write them.
+
+use std::hint::black_box;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use compact_str::CompactString;
+use highwater::{
+    Error, Pipeline, Session, Stream, Timestamp, Tumbling, WatermarkStrategy, Windows, sources,
+};
+
+use crate::records::VOCABULARY;
+use crate::tally::{window_row, word_key};
+use crate::{Event, Generator, Tally};
+
+/// More than the generator's jitter, so that no record is late.
+const LAG: Duration = Duration::from_millis(64);
+
+/// Every workload.
+pub const WORKLOADS: &[Workload] = &[
+    Workload::new("tumbling", |input| tumbling(input, 1_024, millis(1_000))),
+    Workload::new("tumbling_wide", |input| tumbling(input, 1_000_000, millis(20_000))),
+    Workload::new("session", |input| session(input, 100_000, millis(2_302))),
+    Workload {
+        prepare: || _ = LazyLock::force(&VOCABULARY),
+        ..Workload::new("word_count", |input| word_count(input, millis(1_000)))
+    },
+];
+
+/// A job with a name.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    /// Its name on the command line.
+    pub name: &'static str,
+    /// Does what is not to be timed.
+    pub prepare: fn(),
+    /// Runs it to the end, with a worker for each partition.
+    pub run: fn(Generator) -> Result<Tally, Error>,
+}
+
+impl Workload {
+    const fn new(name: &'static str, run: fn(Generator) -> Result<Tally, Error>) -> Self {
+        Self { name, prepare: || {}, run }
+    }
+
+    /// The workload with this name.
+    pub fn named(name: &str) -> Option<Self> {
+        WORKLOADS.iter().find(|workload| workload.name == name).copied()
+    }
+}
+
+fn tumbling(input: Generator, keys: u64, size: Duration) -> Result<Tally, Error> {
+    let pipeline = Pipeline::new().workers(input.partitions);
+    let events = source(&pipeline, input.events(black_box(keys)), |event| event.time)
+        .map(|event| Event { value: event.value * 3 + 1, ..event })
+        .filter(|event| !event.value.is_multiple_of(8));
+    count_and_sum(pipeline, events, Tumbling::of(size))
+}
+
+fn session(input: Generator, keys: u64, gap: Duration) -> Result<Tally, Error> {
+    let pipeline = Pipeline::new().workers(input.partitions);
+    let events = source(&pipeline, input.events(black_box(keys)), |event| event.time);
+    count_and_sum(pipeline, events, Session::with_gap(gap))
+}
+
+fn word_count(input: Generator, size: Duration) -> Result<Tally, Error> {
+    let pipeline = Pipeline::new().workers(input.partitions);
+    let counts = source(&pipeline, input.lines(), |line| line.time)
+        .flat_map_with(|line, out| {
+            out.extend(line.text.split_ascii_whitespace().map(CompactString::new));
+        })
+        .key_by_ref(|word| word)
+        .window(Tumbling::of(size))
+        .aggregate(|a| a.count());
+    Tally::of(pipeline, counts, |count| {
+        window_row(word_key(&count.key), &count, [count.value, 0, 0])
+    })
+}
+
+fn count_and_sum(
+    pipeline: Pipeline,
+    events: Stream<Event>,
+    windows: impl Windows<Event>,
+) -> Result<Tally, Error> {
+    let totals = events
+        .key_by(|event| event.key)
+        .window(windows)
+        .aggregate(|a| (a.count(), a.sum(|event| event.value)));
+    Tally::of(pipeline, totals, |total| {
+        window_row(total.key, &total, [total.value.0, total.value.1, 0])
+    })
+}
+
+fn source<T: Send + 'static>(
+    pipeline: &Pipeline,
+    partitions: impl Iterator<Item = impl Iterator<Item = T> + Send + 'static>,
+    time: impl Fn(&T) -> i64 + Send + Sync + 'static,
+) -> Stream<T> {
+    pipeline
+        .source(sources::partitions(partitions))
+        .try_timestamps(move |record| Ok(Timestamp::from_millis(time(record))?))
+        .watermarks(WatermarkStrategy::bounded_out_of_orderness(LAG))
+}
+
+/// Keeps the compiler from specialising a window on its size.
+fn millis(count: u64) -> Duration {
+    black_box(Duration::from_millis(count))
+}

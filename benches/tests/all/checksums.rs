@@ -1,0 +1,42 @@
+//! Each workload gives the answer of a hand-written loop that does not use highwater.
+
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use highwater_benches::{Generator, Tally, WORKLOADS};
+
+/// Spans three one-second windows, and does not divide evenly among the workers.
+const RECORDS: u64 = 250_001;
+const SEED: u64 = 7;
+
+fn reference(workload: &str) -> Tally {
+    let (results, checksum) = match workload {
+        "tumbling" => (3_072, 10917961094850408079),
+        "tumbling_wide" => (196_357, 4514660670702686476),
+        "session" => (92_083, 2993658972785966555),
+        "word_count" => (129_668, 4369279904558789560),
+        _ => panic!("add a reference answer for {workload}"),
+    };
+    Tally { results, checksum }
+}
+
+fn check_every_workload(partitions: usize) {
+    for workload in WORKLOADS {
+        let input = Generator { records: RECORDS, partitions, seed: SEED };
+        let (done, outcome) = mpsc::channel();
+        thread::spawn(move || done.send((workload.run)(input)));
+        let tally = outcome.recv_timeout(Duration::from_secs(120)).expect("the job ends").unwrap();
+        assert_eq!(tally, reference(workload.name), "{}", workload.name);
+    }
+}
+
+#[test]
+fn one_worker_gives_the_reference_answers() {
+    check_every_workload(1);
+}
+
+#[test]
+fn three_workers_give_the_reference_answers() {
+    check_every_workload(3);
+}

@@ -1,0 +1,4 @@
+//! Tests of the workloads and their command line.
+
+mod checksums;
+mod command_line;
