@@ -91,7 +91,8 @@ fn count_and_sum(
     })
 }
 
-fn source<T: Send + 'static>(
+/// Reads generated partitions, whose records give their `time` in milliseconds.
+pub fn source<T: Send + 'static>(
     pipeline: &Pipeline,
     partitions: impl Iterator<Item = impl Iterator<Item = T> + Send + 'static>,
     time: impl Fn(&T) -> i64 + Send + Sync + 'static,
