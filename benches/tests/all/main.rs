@@ -2,3 +2,4 @@
 
 mod checksums;
 mod command_line;
+mod manual;

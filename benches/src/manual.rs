@@ -1,0 +1,14 @@
+//! Runs the manual's Rust blocks as doctests. They may use `highwater` and `serde`.
+//!
+//! In a page listed here, a block that is not Rust needs a fence with a language, such as `text`.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[doc = include_str!(concat!("../../", $path))] mod $name {})*
+    };
+}
+
+pages! {
+    readme: "README.md",
+    sources_and_sinks: "docs/sources-and-sinks.md",
+}
