@@ -1,6 +1,6 @@
 //! Deals a source's partitions out to its instances.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -17,6 +17,18 @@ pub(super) type SharedFeed<T> = Arc<Mutex<Box<dyn Feed<T>>>>;
 pub(super) struct Assignment {
     pub partitions: Vec<PartitionId>,
     pub is_last: bool,
+    pub receipt: Option<Arc<Receipt>>,
+}
+
+/// Held by the instances that got nothing, until they have said so downstream. Only then do the
+/// others start, or a source with one partition would have its first watermarks held back at
+/// random, and what is late would differ from run to run.
+pub(super) struct Receipt(Waker);
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        self.0.wake_by_ref();
+    }
 }
 
 /// Runs discovery. Only the first instance has one.
@@ -26,11 +38,20 @@ pub(super) struct Dealer {
     first: usize,
     has_dealt: bool,
     due: Option<Duration>,
+    receipt: Weak<Receipt>,
+    withheld: Vec<(usize, Vec<PartitionId>)>,
 }
 
 impl Dealer {
     pub fn new(instances: Vec<(Sender<Assignment>, Waker)>, first: usize) -> Self {
-        Self { instances, first, has_dealt: false, due: Some(Duration::ZERO) }
+        Self {
+            instances,
+            first,
+            has_dealt: false,
+            due: Some(Duration::ZERO),
+            receipt: Weak::new(),
+            withheld: Vec::new(),
+        }
     }
 
     pub fn poll<T>(
@@ -40,7 +61,7 @@ impl Dealer {
         elapsed: Duration,
         step: &mut Step<'_>,
     ) -> Result<(), BoxError> {
-        if self.due.is_some_and(|due| draining || due <= elapsed) {
+        if self.withheld.is_empty() && self.due.is_some_and(|due| draining || due <= elapsed) {
             step.progressed = true;
             let (found, again_in) = feed.lock().discover()?;
             // A wait of zero would keep a virtual clock from ever moving.
@@ -51,20 +72,37 @@ impl Dealer {
                 self.deal(found);
             }
         }
-        self.due.into_iter().for_each(|due| step.wake_at(due));
+        if self.receipt.strong_count() == 0 {
+            for (instance, partitions) in std::mem::take(&mut self.withheld) {
+                step.progressed = true;
+                self.send(instance, partitions, None);
+            }
+        }
+        self.due.into_iter().filter(|_| self.withheld.is_empty()).for_each(|due| step.wake_at(due));
         Ok(())
     }
 
     fn deal(&mut self, found: Vec<PartitionId>) {
-        self.has_dealt = true;
         let mut shares = vec![Vec::new(); self.instances.len()];
         for id in found {
             shares[(self.first + id.number) % self.instances.len()].push(id);
         }
-        for ((sender, waker), partitions) in self.instances.iter().zip(shares) {
-            // An instance is gone only once the job is stopping.
-            let _ = sender.send(Assignment { partitions, is_last: self.due.is_none() });
-            waker.wake_by_ref();
+        let receipt = Arc::new(Receipt(self.instances[0].1.clone()));
+        self.receipt = Arc::downgrade(&receipt);
+        let is_first = !std::mem::replace(&mut self.has_dealt, true);
+        for (instance, partitions) in shares.into_iter().enumerate() {
+            if partitions.is_empty() {
+                self.send(instance, partitions, is_first.then(|| Arc::clone(&receipt)));
+            } else {
+                self.withheld.push((instance, partitions));
+            }
         }
+    }
+
+    fn send(&self, instance: usize, partitions: Vec<PartitionId>, receipt: Option<Arc<Receipt>>) {
+        let (sender, waker) = &self.instances[instance];
+        // An instance is gone only once the job is stopping.
+        let _ = sender.send(Assignment { partitions, is_last: self.due.is_none(), receipt });
+        waker.wake_by_ref();
     }
 }

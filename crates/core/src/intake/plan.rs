@@ -117,6 +117,7 @@ impl<T: Send + 'static> SourcePlan<T> {
                 feed: Arc::clone(&feed),
                 dealer: dealer.take(),
                 assignments: assignments[build.instance].clone(),
+                receipt: None,
                 strategy: strategy.clone(),
                 partitions: Vec::new(),
                 ready: ReadyQueue::new(build.waker()),

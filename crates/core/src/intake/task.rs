@@ -1,12 +1,13 @@
 //! The task that reads one worker's share of a source's partitions.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 use highwater_time::{BoxError, Progress, Stopwatch};
 
-use super::assignment::{Assignment, Dealer, SharedFeed};
+use super::assignment::{Assignment, Dealer, Receipt, SharedFeed};
 use super::outlets::Outlets;
 use super::pace::{ReadSize, Ticker};
 use super::partition::Partition;
@@ -24,6 +25,7 @@ pub(super) struct SourceTask<T> {
     pub feed: SharedFeed<T>,
     pub dealer: Option<Dealer>,
     pub assignments: Receiver<Assignment>,
+    pub receipt: Option<Arc<Receipt>>,
     pub strategy: WatermarkStrategy<T>,
     /// Emptied when they end. Partition `i` is input `i + 1` of the merge.
     pub partitions: Vec<Option<Box<Partition<T>>>>,
@@ -40,8 +42,13 @@ pub(super) struct SourceTask<T> {
 impl<T: Send + 'static> Task for SourceTask<T> {
     fn step(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
         let mut flow = self.outlets.drain(step)?;
-        if !self.outlets.merge.progress().has_ended() {
-            flow = self.take_in(flow, step)?;
+        let at = self.moment(flow, step);
+        self.follow_requests(at, step)?;
+        if flow == Flow::Drained && !self.outlets.merge.progress().has_ended() {
+            flow = self.take_in(at, step)?;
+        }
+        if flow == Flow::Drained && self.receipt.take().is_some() {
+            step.progressed = true;
         }
         self.outlets.flush(step)?;
         Ok(flow == Flow::Drained && self.outlets.merge.progress().has_ended())
@@ -49,8 +56,7 @@ impl<T: Send + 'static> Task for SourceTask<T> {
 }
 
 impl<T: Send + 'static> SourceTask<T> {
-    fn take_in(&mut self, mut flow: Flow, step: &mut Step<'_>) -> Result<Flow, BoxError> {
-        let mut at = self.moment(flow, step);
+    fn follow_requests(&mut self, at: Moment, step: &mut Step<'_>) -> Result<(), BoxError> {
         step.running = Some(self.outlets.instance.index);
         if !self.is_draining && step.requests.drain.load(Ordering::Acquire) {
             self.is_draining = true;
@@ -59,15 +65,16 @@ impl<T: Send + 'static> SourceTask<T> {
         if let Some(dealer) = &mut self.dealer {
             dealer.poll(&self.feed, self.is_draining, at.elapsed, step)?;
         }
-        if flow == Flow::Held {
-            return Ok(flow);
-        }
+        Ok(())
+    }
+
+    fn take_in(&mut self, mut at: Moment, step: &mut Step<'_>) -> Result<Flow, BoxError> {
         self.adopt_partitions(at, step);
         self.ready.refresh(at.elapsed);
         if self.ticker.is_due(at.elapsed, step) {
             self.tick(at)?;
         }
-        flow = self.outlets.drain(step)?;
+        let mut flow = self.outlets.drain(step)?;
 
         let mut records = 0;
         while flow == Flow::Drained
@@ -92,7 +99,8 @@ impl<T: Send + 'static> SourceTask<T> {
     }
 
     fn adopt_partitions(&mut self, at: Moment, step: &mut Step<'_>) {
-        while let Ok(Assignment { partitions, is_last }) = self.assignments.try_recv() {
+        while let Ok(Assignment { partitions, is_last, receipt }) = self.assignments.try_recv() {
+            self.receipt = self.receipt.take().or(receipt);
             step.progressed = true;
             for id in partitions {
                 let time = Timekeeper::new(&self.strategy, id.name.clone(), at);

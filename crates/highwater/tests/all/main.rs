@@ -1,3 +1,12 @@
 //! Tests of whole pipelines, through the public API.
 
+mod back_pressure;
 mod files;
+mod idleness;
+mod intake;
+mod lifecycle;
+mod model;
+mod operators;
+mod refusals;
+mod support;
+mod windows;

@@ -1,0 +1,55 @@
+//! A slow output slows the input, and memory stays flat.
+
+use highwater::testing::{TestInput, TestJob};
+use highwater::{Pipeline, Session, Tumbling, WatermarkStrategy, sinks, sources};
+
+use crate::support::*;
+
+#[test]
+fn a_stalled_sink_brings_an_endless_source_to_rest() {
+    let pipeline = Pipeline::new().workers(2).batch_size(16);
+    let endless = pipeline.source(sources::partitions([0i64.., 0..])).timestamps(|t| at(*t));
+    let sessions = endless.watermarks(WatermarkStrategy::monotonous()).key_by(|t| *t);
+    let out = output(sessions.window(Session::with_gap(secs(1))).aggregate(|a| a.count()));
+    let mut job = TestJob::new(pipeline).unwrap();
+    out.stall();
+    let steps = (0..100_000).take_while(|_| job.step().unwrap()).count();
+    let read = job.report().read();
+    assert!(steps < 100_000 && read < 10_000, "{steps} steps, {read} records");
+    assert_eq!(peak_bytes(|| job.advance(secs(3600)).unwrap()) / 1024, 0);
+    assert_eq!(job.report().read(), read);
+    out.resume();
+    (0..200).for_each(|_| assert!(job.step().unwrap()));
+    assert!(job.report().read() > read && out.take().iter().all(|session| session.value == 2));
+}
+
+#[test]
+fn an_endless_flat_map_goes_only_as_far_as_there_is_room() {
+    let pipeline = Pipeline::new().workers(1).batch_size(4);
+    let (sink, numbers) = sinks::channel(10);
+    pipeline.source(sources::iter([0u64])).flat_map(|first| first..).sink(sink);
+    let mut job = TestJob::new(pipeline).unwrap();
+    for expected in 0..500 {
+        job.poll().unwrap();
+        assert_eq!(numbers.try_recv(), Ok(expected));
+    }
+}
+
+#[test]
+fn the_watermark_follows_a_big_firing() {
+    let (input, pipeline) = (TestInput::new(), Pipeline::new().workers(2).batch_size(3));
+    let windows =
+        pipeline.source(input.source()).key_by(|n: &u32| *n).window(Tumbling::of(secs(10)));
+    let out = output(windows.aggregate(|a| a.count()));
+    let mut job = TestJob::builder().seed(1).start(pipeline).unwrap();
+    (0..500).for_each(|key| input.record_at(key, at(1)));
+    input.watermark(at(10));
+    let mut results = 0;
+    while out.watermark().is_none() {
+        assert!(job.step().unwrap());
+        let new = out.take().len();
+        assert!(new < 50);
+        results += new;
+    }
+    assert_eq!(results, 500);
+}
