@@ -1,6 +1,7 @@
 //! The running side of a source: it finds partitions, reads them in turn and keeps their time.
 
 mod assignment;
+mod convoy;
 mod decode;
 mod feed;
 mod outlets;

@@ -6,6 +6,7 @@ use highwater_time::{BoxError, Merge, Stopwatch, Timestamp};
 use parking_lot::Mutex;
 
 use super::assignment::Dealer;
+use super::convoy::Convoy;
 use super::decode::Decode;
 use super::feed::{Feed, Layer, Layered, PartitionId, SourceFeed};
 use super::outlets::{Outlet, Outlets};
@@ -102,6 +103,7 @@ impl<T: Send + 'static> SourcePlan<T> {
         };
         let (instances, assignments): (_, Vec<_>) =
             build.wakers(Placement::EveryWorker).iter().map(connect).unzip();
+        let convoy = Convoy::new(assignments.len());
         let mut dealer = Some(Dealer::new(instances, number));
         build.add_task(Placement::EveryWorker, false, |build| {
             let outlets = Outlets {
@@ -121,6 +123,8 @@ impl<T: Send + 'static> SourcePlan<T> {
                 strategy: strategy.clone(),
                 partitions: Vec::new(),
                 ready: ReadyQueue::new(build.waker()),
+                convoy: convoy.join(build.instance, build.waker()),
+                is_ahead: false,
                 ticker: Ticker::new(strategy.needs_ticks(), build),
                 read_size: ReadSize::new(build),
                 blocked: Stopwatch::default(),

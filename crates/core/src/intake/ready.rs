@@ -54,6 +54,10 @@ impl ReadyQueue {
         Arc::new(PartitionWaker { slot, announced: AtomicBool::new(false), woken, worker }).into()
     }
 
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
     pub fn contains(&self, slot: usize) -> bool {
         self.queued[slot]
     }

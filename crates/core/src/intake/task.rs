@@ -8,6 +8,7 @@ use crossbeam_channel::Receiver;
 use highwater_time::{BoxError, Progress, Stopwatch};
 
 use super::assignment::{Assignment, Dealer, Receipt, SharedFeed};
+use super::convoy::Member;
 use super::outlets::Outlets;
 use super::pace::{ReadSize, Ticker};
 use super::partition::Partition;
@@ -30,6 +31,9 @@ pub(super) struct SourceTask<T> {
     /// Emptied when they end. Partition `i` is input `i + 1` of the merge.
     pub partitions: Vec<Option<Box<Partition<T>>>>,
     pub ready: ReadyQueue,
+    pub convoy: Member,
+    /// Whether it waits for the convoy. That is back-pressure too.
+    pub is_ahead: bool,
     pub ticker: Ticker,
     pub read_size: ReadSize,
     pub blocked: Stopwatch,
@@ -80,10 +84,11 @@ impl<T: Send + 'static> SourceTask<T> {
         while flow == Flow::Drained
             && records < self.read_size.get()
             && step.has_fuel()
-            && let Some(slot) = self.ready.pop()
+            && let Some(slot) = self.next_partition()
         {
             step.begin(&self.outlets.instance);
             records += self.read(slot, at, step)?;
+            self.convoy.note_read(self.outlets.merge.progress().watermark, self.ready.len());
             flow = self.outlets.drain(step)?;
             at = self.moment(flow, step);
         }
@@ -91,9 +96,15 @@ impl<T: Send + 'static> SourceTask<T> {
         Ok(flow)
     }
 
+    fn next_partition(&mut self) -> Option<usize> {
+        let watermark = self.outlets.merge.progress().watermark;
+        self.is_ahead = !self.convoy.may_read(watermark, self.ready.len());
+        if self.is_ahead { None } else { self.ready.pop() }
+    }
+
     fn moment(&mut self, flow: Flow, step: &Step<'_>) -> Moment {
         let elapsed = step.clock.elapsed();
-        self.blocked.set_running(flow == Flow::Held, elapsed);
+        self.blocked.set_running(flow == Flow::Held || self.is_ahead, elapsed);
         let unblocked = elapsed.saturating_sub(self.blocked.read(elapsed));
         Moment { now: step.clock.now(), elapsed, unblocked }
     }

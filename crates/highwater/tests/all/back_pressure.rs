@@ -53,3 +53,17 @@ fn the_watermark_follows_a_big_firing() {
     }
     assert_eq!(results, 500);
 }
+
+#[test]
+fn partitions_that_all_have_input_stay_together_however_they_are_spread() {
+    let peak_for = |records: i64| {
+        let pipeline = Pipeline::new().workers(2).batch_size(8);
+        let source =
+            pipeline.source(sources::partitions(vec![0..records; 3])).timestamps(|t| at(*t));
+        let keyed = source.watermarks(WatermarkStrategy::monotonous()).key_by(|t| *t);
+        keyed.window(Tumbling::of(secs(10))).aggregate(|a| a.count()).discard();
+        peak_bytes(|| assert_eq!(run_to_end(pipeline).read(), 3 * records as u64))
+    };
+    let (short, long) = (peak_for(3_000), peak_for(30_000));
+    assert!(long < short + short / 2, "{short} bytes, then {long}");
+}
