@@ -36,7 +36,9 @@ pub use strategy::WatermarkStrategy;
 #[doc(hidden)]
 pub mod plumbing {
     pub use crate::exchange::{Exchange, KeyHasher, Router, SameWorker, owner_of};
-    pub use crate::flow::{Batch, Build, Inlet, Operator, Output, Placement, SinkStage, Stage};
+    pub use crate::flow::{
+        Batch, Build, Inlet, Operator, Output, Placement, SinkStage, Stage, take_out,
+    };
     pub use crate::graph::{Graph, Port};
     pub use crate::intake::SourcePlan;
     pub use crate::node::Node;

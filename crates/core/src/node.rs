@@ -22,6 +22,10 @@ impl Node {
         Self { index, kind, written_at: at, id: Mutex::default(), instances: Mutex::default() }
     }
 
+    pub(crate) fn index(&self) -> usize {
+        self.index
+    }
+
     pub fn id(&self) -> Option<String> {
         self.id.lock().clone()
     }

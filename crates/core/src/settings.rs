@@ -24,8 +24,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             workers: std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS),
-            batch_size: 1024,
-            channel_capacity: 32,
+            batch_size: 2048,
+            channel_capacity: 16,
             watermark_interval: Duration::from_millis(200),
             seed: RandomState::new().hash_one(()),
         }

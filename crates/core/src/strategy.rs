@@ -48,7 +48,7 @@ impl<T: 'static> WatermarkStrategy<T> {
     /// its next record. Time during which back-pressure keeps it from being read does not count.
     ///
     /// The other partitions then move on, so that next record may be late. Results can therefore
-    /// depend on timing, and runs are no longer repeatable.
+    /// depend on timing and on the number of workers, and runs are no longer repeatable.
     #[must_use]
     pub fn with_idleness(self, timeout: Duration) -> Self {
         Self { idle_timeout: Some(timeout), ..self }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{KeyHasher, Placement};
+use highwater_core::plumbing::{KeyHasher, Node, Placement};
 
 use crate::key::KeyRouter;
 use crate::stream::Input;
@@ -15,11 +15,13 @@ use crate::{KeySelector, Stream, WindowedStream, Windows};
 pub struct KeyedStream<T, S> {
     stream: Stream<T>,
     selector: Arc<S>,
+    routing: Arc<Node>,
 }
 
 impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
+    #[track_caller]
     pub(crate) fn new(stream: Stream<T>, selector: S) -> Self {
-        Self { stream, selector: Arc::new(selector) }
+        Self { routing: stream.new_node("key_by"), stream, selector: Arc::new(selector) }
     }
 
     /// Cuts each key's records into windows.
@@ -35,9 +37,8 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
         let placement =
             if S::IS_CONSTANT { Placement::FirstWorker } else { Placement::EveryWorker };
         let selector = Arc::clone(&self.selector);
-        let input = self.stream.attach(kind).exchange(placement, move |build| KeyRouter {
-            selector: Arc::clone(&selector),
-            hasher: KeyHasher::new(build.settings),
+        let input = self.stream.attach(kind).exchange(&self.routing, placement, move |build| {
+            KeyRouter { selector: Arc::clone(&selector), hasher: KeyHasher::new(build.settings) }
         });
         (input, self.selector)
     }
@@ -45,7 +46,11 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
 
 impl<T: Data, S> Clone for KeyedStream<T, S> {
     fn clone(&self) -> Self {
-        Self { stream: self.stream.clone(), selector: Arc::clone(&self.selector) }
+        Self {
+            stream: self.stream.clone(),
+            routing: Arc::clone(&self.routing),
+            selector: Arc::clone(&self.selector),
+        }
     }
 }
 

@@ -32,7 +32,7 @@ impl Pipeline {
         self
     }
 
-    /// Sets how many records operators take at a time; the default is 1,024. No record waits for a
+    /// Sets how many records operators take at a time; the default is 2,048. No record waits for a
     /// batch to fill. Lower it to hold fewer large records in memory.
     pub fn batch_size(self, records: usize) -> Self {
         self.graph.configure(|settings| settings.batch_size = records);

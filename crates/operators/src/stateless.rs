@@ -58,16 +58,25 @@ where
 #[inline]
 pub(crate) fn keep_if<T>(batch: &mut Batch<T>, keep: impl Fn(&T) -> bool) {
     // For small records, moving every one costs less than the branches that would be mispredicted.
-    if size_of::<T>() > 56 {
+    if size_of::<T>() > 56 || mem::needs_drop::<T>() {
         return batch.retain(|(_, record)| keep(record));
     }
-    let (records, mut kept) = (batch.as_mut_slice(), 0);
-    for index in 0..records.len() {
-        let is_kept = keep(&records[index].1);
-        records.swap(kept, index);
-        kept += usize::from(is_kept);
+    #[expect(unsafe_code, reason = "twice as fast as swapping")]
+    // SAFETY: `kept <= index < length`, so every slot touched is initialised. Each kept record ends
+    // up once among the first `kept` slots; those overwritten or left behind need no drop. The
+    // length is zero meanwhile, so a panic in `keep` exposes no duplicate.
+    unsafe {
+        let (length, mut kept) = (batch.len(), 0);
+        batch.set_len(0);
+        let slots = batch.as_mut_ptr();
+        for index in 0..length {
+            let item = slots.add(index).read();
+            let is_kept = keep(&item.1);
+            slots.add(kept).write(item);
+            kept += usize::from(is_kept);
+        }
+        batch.set_len(kept);
     }
-    batch.truncate(kept);
 }
 
 pub(crate) struct FlatMap<T, I: IntoIterator, F> {

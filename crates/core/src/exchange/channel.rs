@@ -6,19 +6,19 @@ use std::task::Waker;
 
 use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
 
-use crate::flow::{Batch, Build, Flow, Signal, Step};
+use crate::flow::{Batch, Build, Flow, Path, Signal, Step};
 
 pub(super) struct Message<T> {
     pub batch: Batch<T>,
     pub signal: Option<Signal>,
 }
 
-pub(super) fn open<T>(receiver: Waker, build: &Build<'_>) -> (Outbound<T>, Inbound<T>) {
+pub(super) fn open<T>(receiver: Waker, path: Path, build: &Build<'_>) -> (Outbound<T>, Inbound<T>) {
     let capacity = build.settings.channel_capacity;
     let ((to_receiver, messages), (to_sender, spares)) = (bounded(capacity), bounded(capacity));
     (
         Outbound { messages: to_receiver, spares, receiver, waiting: VecDeque::new() },
-        Inbound { messages, spares: to_sender, sender: build.waker(), lockstep: build.lockstep },
+        Inbound { messages, spares: to_sender, sender: build.waker(), path },
     )
 }
 
@@ -60,7 +60,7 @@ pub(super) struct Inbound<T> {
     messages: Receiver<Message<T>>,
     spares: Sender<Batch<T>>,
     sender: Waker,
-    pub lockstep: Option<usize>,
+    pub path: Path,
 }
 
 impl<T> Inbound<T> {

@@ -37,7 +37,7 @@ impl<T: Send> Task for Inbox<T> {
     fn step(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
         if let Some(connect) = self.connect.take() {
             self.channels = connect();
-            self.channels.iter().for_each(|channel| self.merge.add_channel(channel.lockstep));
+            self.merge = InputMerge::new(self.channels.iter().map(|channel| &channel.path));
         }
         let mut flow = self.chain.drain(step)?;
         while flow == Flow::Drained

@@ -1,23 +1,34 @@
 //! Merges the progress of a task's input channels.
 
+use std::collections::BTreeMap;
+
 use highwater_time::{Merge, Progress};
 
-/// Each channel from a source is one input of the merge.
+use crate::flow::{Lineage, Path};
+
+/// Each channel that comes straight from a source is one input of the merge.
 ///
-/// The instances of a task that is itself behind an exchange count as one input together. They all
-/// follow the same watermarks, so one that is still idle has only not heard the news yet. Moving
-/// on without it would make its next results late.
+/// Channels that carry the same watermarks at different speeds count as one input together: the
+/// instances of a task behind an exchange, and the branches of a stream that meet again. One that
+/// still looks idle has only not heard the news yet, and moving on would make its records late.
 #[derive(Default)]
 pub(super) struct InputMerge {
     merge: Merge,
     groups: Vec<Group>,
-    /// Each channel's group, and its place in the group.
-    channels: Vec<(usize, usize)>,
+    /// For a source that arrives by several paths: the merge of each path's channels.
+    paths: Vec<Merge>,
+    channels: Vec<Place>,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    path: Option<(usize, usize)>,
+    group: usize,
+    member: usize,
 }
 
 #[derive(Default)]
 struct Group {
-    lockstep: Option<usize>,
     /// Never told of idleness, so it gives the plain minimum.
     lowest: Merge,
     active: Vec<bool>,
@@ -25,31 +36,64 @@ struct Group {
 }
 
 impl InputMerge {
-    pub fn add_channel(&mut self, lockstep: Option<usize>) {
-        let known = self.groups.iter().position(|g| lockstep.is_some() && g.lockstep == lockstep);
-        let index = known.unwrap_or_else(|| {
-            self.groups.push(Group { lockstep, ..Group::default() });
+    pub fn new<'a>(channels: impl Iterator<Item = &'a Path>) -> Self {
+        let mut families = BTreeMap::<_, BTreeMap<_, (bool, Vec<usize>)>>::new();
+        let mut this = Self::default();
+        for (channel, path) in channels.enumerate() {
+            let is_direct = matches!(*path.lineage, Lineage::Root(_));
+            let family = families.entry(path.lineage.roots()).or_default();
+            family.entry(path.id).or_insert((is_direct, Vec::new())).1.push(channel);
+            this.channels.push(Place { path: None, group: 0, member: 0 });
+        }
+        for family in families.into_values() {
+            let mut shared = None;
+            for (is_direct, channels) in family.values() {
+                if *is_direct && family.len() > 1 {
+                    let place = this.join(&mut shared);
+                    for (input, &channel) in channels.iter().enumerate() {
+                        this.channels[channel] =
+                            Place { path: Some((this.paths.len(), input)), ..place };
+                    }
+                    this.paths.push(Merge::new(channels.len()));
+                } else {
+                    for &channel in channels {
+                        shared.take_if(|_| *is_direct);
+                        this.channels[channel] = this.join(&mut shared);
+                    }
+                }
+            }
+        }
+        this
+    }
+
+    /// Adds a member to the group, or to a new one.
+    fn join(&mut self, group: &mut Option<usize>) -> Place {
+        let group = *group.get_or_insert_with(|| {
+            self.groups.push(Group::default());
             self.merge.add_input()
         });
-        let group = &mut self.groups[index];
-        group.active.push(true);
-        group.active_count += 1;
-        self.channels.push((index, group.lowest.add_input()));
+        let Group { lowest, active, active_count } = &mut self.groups[group];
+        active.push(true);
+        *active_count += 1;
+        Place { path: None, group, member: lowest.add_input() }
     }
 
     pub fn progress(&self) -> Progress {
         self.merge.progress()
     }
 
-    pub fn update(&mut self, channel: usize, progress: Progress) -> Option<Progress> {
-        let (index, member) = self.channels[channel];
-        let group = &mut self.groups[index];
+    pub fn update(&mut self, channel: usize, mut progress: Progress) -> Option<Progress> {
+        let place = self.channels[channel];
+        if let Some((path, input)) = place.path {
+            progress = self.paths[path].update(input, progress)?;
+        }
+        let group = &mut self.groups[place.group];
         let active = !progress.idle && !progress.has_ended();
-        let was_active = std::mem::replace(&mut group.active[member], active);
+        let was_active = std::mem::replace(&mut group.active[place.member], active);
         group.active_count = group.active_count + usize::from(active) - usize::from(was_active);
-        group.lowest.update(member, Progress { idle: false, ..progress });
+        group.lowest.update(place.member, Progress { idle: false, ..progress });
         let lowest = group.lowest.progress();
         let idle = group.active_count == 0 && !lowest.has_ended();
-        self.merge.update(index, Progress { idle, ..lowest })
+        self.merge.update(place.group, Progress { idle, ..lowest })
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::flow::{Build, Inlet, Placement, Task};
+use crate::flow::{Build, Inlet, Lineage, Placement, Task};
 use crate::node::Node;
 use channel::Inbound;
 use inbox::Inbox;
@@ -21,22 +21,30 @@ pub use router::{KeyHasher, Router, SameWorker, owner_of};
 pub struct Exchange<T> {
     node: Arc<Node>,
     placement: Placement,
+    pub(crate) lineage: Arc<Lineage>,
     /// Each receiver's channels. Senders may be built after it, so it takes them in its first step.
     inbound: Mutex<Vec<Vec<Inbound<T>>>>,
 }
 
 impl<T: Send + 'static> Exchange<T> {
     pub(crate) fn new(node: Arc<Node>, placement: Placement) -> Self {
-        Self { node, placement, inbound: Mutex::default() }
+        Self {
+            node,
+            placement,
+            lineage: Arc::new(Lineage::Merged(Mutex::default())),
+            inbound: Mutex::default(),
+        }
     }
 
     /// Ends the chain being built with channels to every receiver.
-    pub fn sender(&self, router: impl Router<T>, build: &Build<'_>) -> Box<dyn Inlet<T>> {
+    pub fn sender(&self, router: impl Router<T>, build: &mut Build<'_>) -> Box<dyn Inlet<T>> {
+        let path = build.next_path();
+        self.lineage.add_parent(&path.lineage);
         let receivers = build.wakers(self.placement);
         let mut inbound = self.inbound.lock();
         inbound.resize_with(receivers.len(), Vec::new);
         let links = receivers.iter().zip(inbound.iter_mut()).map(|(receiver, channels)| {
-            let (outbound, inbound) = channel::open(receiver.clone(), build);
+            let (outbound, inbound) = channel::open(receiver.clone(), path.clone(), build);
             channels.push(inbound);
             outbound
         });

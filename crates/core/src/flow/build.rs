@@ -1,10 +1,11 @@
 //! What an operator is told when an instance of it is made.
 
+use std::sync::Arc;
 use std::task::Waker;
 
 use highwater_time::Clock;
 
-use super::Task;
+use super::{Lineage, Path, Task};
 use crate::settings::Settings;
 
 /// Where the instances of a task run.
@@ -22,8 +23,9 @@ pub struct Build<'a> {
     pub clock: &'a Clock,
     /// Which instance of its task this is.
     pub instance: usize,
-    /// Set if all instances of the task follow the same watermarks, each in its own time.
-    pub(crate) lockstep: Option<usize>,
+    /// Where the watermarks come from, at this point of the chain.
+    pub(crate) lineage: Arc<Lineage>,
+    paths: usize,
     thread: usize,
     heads: usize,
     wakers: &'a [Waker],
@@ -34,7 +36,17 @@ pub struct Build<'a> {
 impl<'a> Build<'a> {
     pub(crate) fn new(settings: &'a Settings, clock: &'a Clock, wakers: &'a [Waker]) -> Self {
         let tasks = Vec::new();
-        Self { settings, clock, instance: 0, lockstep: None, thread: 0, heads: 0, wakers, tasks }
+        Self {
+            settings,
+            clock,
+            instance: 0,
+            lineage: Arc::new(Lineage::Root(0)),
+            paths: 0,
+            thread: 0,
+            heads: 0,
+            wakers,
+            tasks,
+        }
     }
 
     /// Wakes the thread of the task being made.
@@ -56,17 +68,23 @@ impl<'a> Build<'a> {
         }
     }
 
+    /// Numbers the task's next way out. Every instance is built in the same order.
+    pub(crate) fn next_path(&mut self) -> Path {
+        self.paths += 1;
+        Path { id: (self.heads, self.paths), lineage: Arc::clone(&self.lineage) }
+    }
+
     /// Makes every instance of one task.
     pub(crate) fn add_task(
         &mut self,
         placement: Placement,
-        lockstep: bool,
+        lineage: &Arc<Lineage>,
         mut make: impl FnMut(&mut Self) -> Box<dyn Task>,
     ) {
         self.heads += 1;
         for (instance, thread) in self.threads(placement).enumerate() {
             (self.instance, self.thread) = (instance, thread);
-            self.lockstep = lockstep.then_some(self.heads);
+            (self.lineage, self.paths) = (Arc::clone(lineage), 0);
             let task = make(self);
             self.tasks.push((thread, task));
         }

@@ -2,14 +2,18 @@
 
 mod build;
 mod inlet;
+mod lineage;
+mod ration;
 mod sink_stage;
 mod stage;
 mod task;
 mod tee;
 
 pub use build::{Build, Placement};
-pub use inlet::{Batch, Inlet};
+pub use inlet::{Batch, Inlet, take_out};
 pub(crate) use inlet::{Flow, Signal};
+pub(crate) use lineage::{Lineage, Path};
+pub(crate) use ration::Ration;
 pub use sink_stage::SinkStage;
 pub use stage::{Operator, Output, Stage};
 pub(crate) use task::{Requests, Step, Task};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use highwater_time::{BoxError, Clock, Timestamp, Watermark};
 
-use super::{Batch, Build, Flow, Inlet, Signal, Step};
+use super::{Batch, Build, Flow, Inlet, Ration, Signal, Step};
 use crate::node::{Instance, Node};
 
 const LATE_WARNING_INTERVAL: Duration = Duration::from_secs(10);
@@ -93,6 +93,10 @@ pub struct Stage<O: Operator> {
     operator: O,
     instance: Instance,
     input: Batch<O::In>,
+    /// The part of the delivered batch that is beyond the ration.
+    withheld: VecDeque<(Timestamp, O::In)>,
+    ration: Ration,
+    turns: u32,
     signal: Option<Signal>,
     watermark: Option<Watermark>,
     unfinished: bool,
@@ -114,6 +118,9 @@ impl<O: Operator> Stage<O> {
             operator,
             instance: node.new_instance(),
             input: Vec::new(),
+            withheld: VecDeque::new(),
+            ration: Ration::new(build),
+            turns: 0,
             signal: None,
             watermark: None,
             unfinished: false,
@@ -122,6 +129,29 @@ impl<O: Operator> Stage<O> {
             late,
             next_late_warning: Duration::ZERO,
         }
+    }
+
+    fn work_on_ration(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
+        self.turns = self.turns.wrapping_add(1);
+        // A quick operator is timed only now and then, as the clock is not free.
+        if self.ration.is_full() && self.withheld.is_empty() && !self.turns.is_multiple_of(16) {
+            return self.work();
+        }
+        if self.withheld.is_empty()
+            && !self.ration.is_full()
+            && self.input.len() > self.ration.get()
+        {
+            self.withheld.extend(self.input.drain(..));
+        }
+        if self.input.is_empty() {
+            self.input.extend(self.withheld.drain(..self.ration.get().min(self.withheld.len())));
+        }
+        let (records, started) = (self.input.len(), step.clock.elapsed());
+        let is_done = self.work()?;
+        if records > 0 && self.ration.adapt(records, step.clock.elapsed().saturating_sub(started)) {
+            step.cut_short();
+        }
+        Ok(is_done)
     }
 
     /// Produces up to about a batch of output. Returns whether the signal may follow it.
@@ -134,7 +164,7 @@ impl<O: Operator> Stage<O> {
             operator.process(&mut self.input, out)?;
             self.unfinished = !operator.resume(out)?;
         }
-        if self.unfinished || !self.input.is_empty() {
+        if self.unfinished || !self.input.is_empty() || !self.withheld.is_empty() {
             return Ok(false);
         }
         if let Some(Signal::Progress(progress)) = self.signal
@@ -170,7 +200,10 @@ impl<O: Operator> Stage<O> {
             Some(wait) => step.wake_at(step.clock.elapsed().saturating_add(wait)),
             None => {}
         }
-        self.unfinished || !self.input.is_empty() || self.signal.is_some()
+        self.unfinished
+            || !self.input.is_empty()
+            || !self.withheld.is_empty()
+            || self.signal.is_some()
     }
 }
 
@@ -189,7 +222,7 @@ impl<O: Operator> Inlet<O::In> for Stage<O> {
             if !step.begin(&self.instance) {
                 break;
             }
-            let signal = if self.work()? { self.signal.take() } else { None };
+            let signal = if self.work_on_ration(step)? { self.signal.take() } else { None };
             if !self.out.late.is_empty() {
                 self.count_late(step.clock);
             }

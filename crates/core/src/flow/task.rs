@@ -63,6 +63,11 @@ impl<'a> Step<'a> {
         true
     }
 
+    /// Ends the step early, once what is under way has gone through.
+    pub(crate) fn cut_short(&mut self) {
+        self.fuel = self.fuel.min(8);
+    }
+
     pub(crate) fn wake_at(&mut self, at: Duration) {
         self.deadline = Some(self.deadline.map_or(at, |deadline| deadline.min(at)));
     }

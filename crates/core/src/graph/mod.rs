@@ -88,7 +88,9 @@ impl Graph {
         let ends = (Arc::new(Exchange::new(Arc::clone(node), placement)), Port::default());
         let (exchange, port) = ends.clone();
         self.add_head(move |build| {
-            build.add_task(placement, true, |build| exchange.receiver(port.build(build), build));
+            build.add_task(placement, &exchange.lineage, |build| {
+                exchange.receiver(port.build(build), build)
+            });
         });
         ends
     }

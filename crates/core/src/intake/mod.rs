@@ -5,13 +5,13 @@ mod convoy;
 mod decode;
 mod feed;
 mod outlets;
-mod pace;
 mod partition;
 mod plan;
 mod ready;
 mod segments;
 mod stamp;
 mod task;
+mod ticker;
 mod timekeeper;
 
 pub use plan::SourcePlan;

@@ -2,11 +2,11 @@
 
 use highwater_time::{BoxError, Merge, Timestamp};
 
-use super::segments::{Segments, take_out};
+use super::segments::Segments;
 use super::timekeeper::Findings;
 use crate::connector::{Harvest, Unreadable};
 use crate::error::Located;
-use crate::flow::{Batch, Flow, Inlet, Step};
+use crate::flow::{Batch, Flow, Inlet, Step, take_out};
 use crate::node::Instance;
 
 /// A chain, and the batch on its way there.

@@ -10,14 +10,14 @@ use super::convoy::Convoy;
 use super::decode::Decode;
 use super::feed::{Feed, Layer, Layered, PartitionId, SourceFeed};
 use super::outlets::{Outlet, Outlets};
-use super::pace::{ReadSize, Ticker};
 use super::ready::ReadyQueue;
 use super::segments::Segments;
 use super::stamp::{RequireStamp, Stamp};
 use super::task::SourceTask;
+use super::ticker::Ticker;
 use super::timekeeper::Findings;
 use crate::connector::{Harvest, Source, Unreadable};
-use crate::flow::{Build, Placement};
+use crate::flow::{Build, Lineage, Placement, Ration};
 use crate::graph::{Graph, Port};
 use crate::node::Node;
 use crate::strategy::WatermarkStrategy;
@@ -105,7 +105,8 @@ impl<T: Send + 'static> SourcePlan<T> {
             build.wakers(Placement::EveryWorker).iter().map(connect).unzip();
         let convoy = Convoy::new(assignments.len());
         let mut dealer = Some(Dealer::new(instances, number));
-        build.add_task(Placement::EveryWorker, false, |build| {
+        let lineage = Arc::new(Lineage::Root(node.index()));
+        build.add_task(Placement::EveryWorker, &lineage, |build| {
             let outlets = Outlets {
                 merge: Merge::new(1),
                 segments: Segments::new(),
@@ -126,7 +127,7 @@ impl<T: Send + 'static> SourcePlan<T> {
                 convoy: convoy.join(build.instance, build.waker()),
                 is_ahead: false,
                 ticker: Ticker::new(strategy.needs_ticks(), build),
-                read_size: ReadSize::new(build),
+                read_size: Ration::new(build),
                 blocked: Stopwatch::default(),
                 is_draining: false,
                 harvest: Harvest::new(self.reader_has_timestamps),

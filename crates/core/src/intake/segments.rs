@@ -50,17 +50,3 @@ impl<T> Segments<T> {
         cut.map(|(_, progress)| Signal::Progress(progress))
     }
 }
-
-/// Hands `take` the records at the ascending `indices`. The others keep their order.
-pub(super) fn take_out<T>(
-    records: &mut Batch<T>,
-    indices: impl ExactSizeIterator<Item = usize>,
-    take: impl FnMut((Timestamp, T)),
-) {
-    if indices.len() > 0 {
-        let (mut indices, mut position) = (indices.peekable(), 0..);
-        let is_named =
-            |_: &mut _| position.next().is_some_and(|at| indices.next_if_eq(&at).is_some());
-        records.extract_if(.., is_named).for_each(take);
-    }
-}

@@ -4,7 +4,7 @@ use highwater_time::{BoxError, Timestamp};
 
 use super::feed::{FeedReader, Layer};
 use crate::connector::{ReadStatus, SourceOutput};
-use crate::flow::Batch;
+use crate::flow::{Batch, take_out};
 
 /// Sets each record's timestamp with a function of the record.
 pub(super) struct Stamp<F>(pub F);
@@ -51,5 +51,5 @@ impl<T> Layer<T, T> for RequireStamp {
 }
 
 fn remove<T>(records: &mut Batch<T>, failed: &[(usize, BoxError)]) {
-    super::segments::take_out(records, failed.iter().map(|&(index, _)| index), drop);
+    take_out(records, failed.iter().map(|&(index, _)| index), drop);
 }

@@ -10,12 +10,12 @@ use highwater_time::{BoxError, Progress, Stopwatch};
 use super::assignment::{Assignment, Dealer, Receipt, SharedFeed};
 use super::convoy::Member;
 use super::outlets::Outlets;
-use super::pace::{ReadSize, Ticker};
 use super::partition::Partition;
 use super::ready::ReadyQueue;
+use super::ticker::Ticker;
 use super::timekeeper::{Findings, Moment, Timekeeper};
 use crate::connector::{Harvest, ReadStatus, SourceOutput};
-use crate::flow::{Flow, Step, Task};
+use crate::flow::{Flow, Ration, Step, Task};
 use crate::strategy::WatermarkStrategy;
 
 /// The merge's first input stands for partitions yet to be found. It holds the watermark until the
@@ -35,7 +35,7 @@ pub(super) struct SourceTask<T> {
     /// Whether it waits for the convoy. That is back-pressure too.
     pub is_ahead: bool,
     pub ticker: Ticker,
-    pub read_size: ReadSize,
+    pub read_size: Ration,
     pub blocked: Stopwatch,
     pub is_draining: bool,
     pub harvest: Harvest<T>,
@@ -80,9 +80,9 @@ impl<T: Send + 'static> SourceTask<T> {
         }
         let mut flow = self.outlets.drain(step)?;
 
-        let mut records = 0;
+        let (mut records, enough) = (0, self.read_size.get());
         while flow == Flow::Drained
-            && records < self.read_size.get()
+            && records < enough
             && step.has_fuel()
             && let Some(slot) = self.next_partition()
         {

@@ -109,3 +109,24 @@ fn waking_never_makes_one_workers_results_late_for_the_next_window() {
         assert_eq!((counts.take(), job.report().late()), (vec![(0, 10, 10)], 0), "seed {seed}");
     }
 }
+
+#[test]
+fn waking_never_makes_one_branch_of_a_diamond_late() {
+    for seed in 0..100 {
+        let (input, pipeline) = (TestInput::new(), Pipeline::new().workers(1 + seed as usize % 3));
+        let records = pipeline.source(input.source());
+        let long = records.clone().key_by(|time: &i64| *time).window(Tumbling::of(secs(1)));
+        let long = long.aggregate(|a| a.count()).map(|result| result.key);
+        let counts = count_per_10s(long.union(records.clone().map(|time| time)).union(records));
+        let mut job = TestJob::builder().seed(seed).start(pipeline).unwrap();
+        for time in 1..6 {
+            input.mark_idle();
+            job.poll().unwrap();
+            assert!(counts.is_idle());
+            push(&input, [10 * time]);
+            input.watermark(at(10 * time + 10));
+            job.poll().unwrap();
+            assert_eq!(counts.take(), [(10 * time, 10 * time + 10, 3)], "seed {seed}");
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Jobs on real threads: ending, failing, and sleeping.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -152,5 +153,22 @@ fn workers_sleep_while_the_last_input_is_silent_and_wake_for_its_next_record() {
         push(&inputs[3], [2]);
         assert!(threads.recv().is_some());
         job.drain().unwrap();
+    });
+}
+
+#[test]
+fn slow_code_gets_few_records_at_a_time() {
+    with_deadline(|| {
+        let (calls, (sink, results)) = (Arc::new(AtomicUsize::new(0)), sinks::channel(1));
+        let (counted, pipeline) = (Arc::clone(&calls), Pipeline::new().workers(1));
+        let slow = move |_: &u64| {
+            counted.fetch_add(1, Ordering::Relaxed);
+            std::thread::sleep(Duration::from_millis(5));
+        };
+        pipeline.source(sources::iter([0])).flat_map(|first| first..).inspect(slow).sink(sink);
+        let job = pipeline.spawn().unwrap();
+        assert_eq!(results.recv(), Some(0));
+        job.cancel().unwrap();
+        assert!(calls.load(Ordering::Relaxed) < 500 && Arc::strong_count(&calls) == 1);
     });
 }

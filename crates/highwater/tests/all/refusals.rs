@@ -49,6 +49,7 @@ fn streams_that_reach_no_sink() {
 
 #[test]
 fn event_time_without_time() {
+    assert_refused("late again", |p| <[_; 2]>::from(timed(p).split_late()).map(count_per_10s));
     assert_refused("no timestamps", |p| count_per_10s(timed(p).union(untimed(p).map(|n| n))));
     assert_refused("no timestamps", |p| output(untimed(p).sort_by_time(|_| ())));
     assert_refused("call `watermarks`", |p| count_per_10s(untimed(p).timestamps(|t| at(*t))));

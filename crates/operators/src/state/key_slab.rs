@@ -22,10 +22,34 @@ impl<K: Hash, V> KeySlab<K, V> {
     where
         Q: ToOwned<Owned = K> + Hash + Eq + ?Sized,
     {
-        let is_key = |&at: &u32| {
-            self.entries[at as usize].as_ref().is_some_and(|(k, _)| super::view::<Q>(k) == key)
-        };
-        self.positions.find(self.hasher.hash(key), is_key).copied()
+        self.positions.find(self.hasher.hash(key), |&at| self.holds(at, key)).copied()
+    }
+
+    /// The number of an entry that is probably the key's. It starts loading, without a wait.
+    #[inline(always)]
+    pub fn guess<Q: Hash + ?Sized>(&self, key: &Q) -> Option<u32> {
+        let at = *self.positions.find(self.hasher.hash(key), |_| true)?;
+        self.prefetch(at);
+        Some(at)
+    }
+
+    /// Like [`find`](Self::find), but needs no hashing if the guess is right.
+    #[inline(always)]
+    pub fn confirm<Q>(&self, guess: Option<u32>, key: &Q) -> Option<u32>
+    where
+        Q: ToOwned<Owned = K> + Hash + Eq + ?Sized,
+    {
+        guess.filter(|&at| self.holds(at, key)).or_else(|| self.find(key))
+    }
+
+    #[inline(always)]
+    fn holds<Q: ToOwned<Owned = K> + Eq + ?Sized>(&self, at: u32, key: &Q) -> bool {
+        self.entries[at as usize].as_ref().is_some_and(|(held, _)| super::view::<Q>(held) == key)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, at: u32) {
+        super::prefetch(&self.entries[at as usize]);
     }
 
     /// The entry with this number. Numbers of removed entries are used again.

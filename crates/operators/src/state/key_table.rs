@@ -32,6 +32,18 @@ impl<K: Hash, V> KeyTable<K, V> {
         }
     }
 
+    pub fn is_large(&self) -> bool {
+        self.entries.len() > super::CACHED_KEYS
+    }
+
+    /// Starts loading the key's entry, without waiting to see whether it is the right one.
+    #[inline(always)]
+    pub fn prefetch_key<Q: Hash + ?Sized>(&self, key: &Q) {
+        if let Some(&at) = self.positions.find(self.hasher.hash(key), |_| true) {
+            super::prefetch(&self.entries[at as usize]);
+        }
+    }
+
     #[inline(never)]
     fn insert(&mut self, hash: u64, key: K, value: V) -> &mut V {
         let Self { positions, entries, hasher } = self;

@@ -20,3 +20,25 @@ fn position(index: usize) -> u32 {
 fn view<Q: ToOwned + ?Sized>(key: &Q::Owned) -> &Q {
     std::borrow::Borrow::borrow(key)
 }
+
+/// Below this many keys a table fits in cache, and looking ahead is wasted work.
+const CACHED_KEYS: usize = 4096;
+
+/// Starts loading a value that will soon be needed.
+#[inline(always)]
+fn prefetch<V>(value: &V) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "a third of the time of sessions went to waiting for memory")]
+    // SAFETY: a prefetch reads nothing into the program and cannot fault; x86-64 always has SSE.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        let first = std::ptr::from_ref(value).cast::<i8>();
+        _mm_prefetch::<_MM_HINT_T0>(first);
+        _mm_prefetch::<_MM_HINT_T0>(first.wrapping_add(size_of::<V>().saturating_sub(1)));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = value;
+}
+
+/// How many records' entries to load at a time.
+pub(crate) const LOOKAHEAD: usize = 64;

@@ -1,4 +1,4 @@
-//! Timers that fire exactly and in order, at a constant cost each.
+//! Timers that fire exactly, at a constant cost each.
 //!
 //! This is a hierarchical timing wheel (Varghese and Lauck) on the base-64 digits of the time. A
 //! timer sits at the level of the highest digit in which it differs from the last one fired, and
@@ -12,8 +12,6 @@ use highwater_time::{Timestamp, Watermark};
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = 11;
-/// An emptied bucket keeps its memory only if that is little.
-const KEPT_CAPACITY: usize = 16;
 
 pub(crate) struct TimerWheel<V> {
     /// No timer in the buckets is earlier.
@@ -22,11 +20,12 @@ pub(crate) struct TimerWheel<V> {
     /// For each level, a bit for each bucket that holds timers.
     occupied: [u64; LEVELS],
     /// Timers set before `base`.
-    overdue: BTreeMap<Timestamp, Vec<V>>,
+    overdue: BTreeMap<Timestamp, Vec<(Timestamp, V)>>,
 }
 
 struct Bucket<V> {
     earliest: Timestamp,
+    latest: Timestamp,
     timers: Vec<(Timestamp, V)>,
 }
 
@@ -37,65 +36,55 @@ fn digits(time: Timestamp) -> u64 {
 
 impl<V> TimerWheel<V> {
     pub fn new() -> Self {
-        let empty = |_| Bucket { earliest: Timestamp::MAX, timers: Vec::new() };
+        let empty =
+            |_| Bucket { earliest: Timestamp::MAX, latest: Timestamp::MIN, timers: Vec::new() };
         let buckets = (0..LEVELS * BUCKETS).map(empty).collect();
         Self { base: Timestamp::MIN, buckets, occupied: [0; LEVELS], overdue: BTreeMap::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, time: Timestamp, value: V) {
         if time < self.base {
-            return self.overdue.entry(time).or_default().push(value);
+            return self.set_overdue(time, value);
         }
         let level = ((digits(time) ^ digits(self.base)) | 1).ilog2() / DIGIT_BITS;
         let digit = (digits(time) >> (level * DIGIT_BITS)) as usize % BUCKETS;
         self.occupied[level as usize] |= 1 << digit;
         let bucket = &mut self.buckets[level as usize * BUCKETS + digit];
         bucket.earliest = bucket.earliest.min(time);
+        bucket.latest = bucket.latest.max(time);
         bucket.timers.push((time, value));
     }
 
-    /// Takes the earliest timer, if the watermark has passed it.
-    #[inline]
-    pub fn pop_passed(&mut self, watermark: Watermark) -> Option<(Timestamp, V)> {
-        if let Some(mut first) = self.overdue.first_entry() {
-            let time = Some(*first.key()).filter(|&time| watermark.has_passed(time))?;
-            let value =
-                if first.get().len() > 1 { first.get_mut().pop() } else { first.remove().pop() };
-            return Some((time, value?));
+    #[cold]
+    fn set_overdue(&mut self, time: Timestamp, value: V) {
+        self.overdue.entry(time).or_default().push((time, value));
+    }
+
+    /// Moves some of the timers that the watermark has passed into the empty `due`, in no order.
+    /// None that stays is earlier. If `due` is still empty, there are none.
+    pub fn take_passed(&mut self, watermark: Watermark, due: &mut Vec<(Timestamp, V)>) {
+        if let Some(first) = self.overdue.first_entry() {
+            if watermark.has_passed(*first.key()) {
+                *due = first.remove();
+            }
+            return;
         }
-        loop {
-            let (level, index) = self.first_bucket()?;
-            let bucket = &mut self.buckets[index];
+        while let Some(level) = self.occupied.iter().position(|&bits| bits != 0) {
+            let digit = self.occupied[level].trailing_zeros() as usize;
+            let bucket = &mut self.buckets[level * BUCKETS + digit];
             if !watermark.has_passed(bucket.earliest) {
-                return None;
+                return;
             }
-            self.base = bucket.earliest;
-            // On the lowest level, all timers of a bucket are equal.
-            let timer = if level == 0 { bucket.timers.pop() } else { None };
-            if level > 0 || bucket.timers.is_empty() {
-                self.spread(level, index);
+            self.occupied[level] &= !(1 << digit);
+            self.base = mem::replace(&mut bucket.earliest, Timestamp::MAX);
+            let is_all_due = watermark.has_passed(mem::replace(&mut bucket.latest, Timestamp::MIN));
+            let mut timers = mem::take(&mut bucket.timers);
+            if is_all_due {
+                *due = timers;
+                return;
             }
-            if timer.is_some() {
-                return timer;
-            }
-        }
-    }
-
-    #[inline]
-    fn first_bucket(&self) -> Option<(usize, usize)> {
-        let level = self.occupied.iter().position(|&bits| bits != 0)?;
-        Some((level, level * BUCKETS + self.occupied[level].trailing_zeros() as usize))
-    }
-
-    /// Empties the bucket that `base` has reached into the levels below.
-    fn spread(&mut self, level: usize, index: usize) {
-        self.occupied[level] &= !(1 << (index % BUCKETS));
-        self.buckets[index].earliest = Timestamp::MAX;
-        let mut timers = mem::take(&mut self.buckets[index].timers);
-        timers.drain(..).for_each(|(time, value)| self.set(time, value));
-        if timers.capacity() <= KEPT_CAPACITY {
-            self.buckets[index].timers = timers;
+            timers.drain(..).for_each(|(time, value)| self.set(time, value));
         }
     }
 }
@@ -124,7 +113,13 @@ mod tests {
                 };
                 model.sort();
                 let due = model.extract_if(.., |time| watermark.has_passed(*time));
-                let fired: Vec<_> = std::iter::from_fn(|| wheel.pop_passed(watermark)).collect();
+                let take = || {
+                    let mut due = Vec::new();
+                    wheel.take_passed(watermark, &mut due);
+                    due.sort();
+                    Some(due).filter(|due| !due.is_empty())
+                };
+                let fired: Vec<_> = std::iter::from_fn(take).flatten().collect();
                 assert_eq!(fired, due.map(|time| (time, time)).collect::<Vec<_>>(), "seed {seed}");
             }
         }

@@ -9,7 +9,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use highwater_core::plumbing::{
-    Build, Graph, Node, Operator, Placement, Port, Router, SourcePlan, Stage,
+    Build, Graph, Node, Operator, Placement, Port, Router, SameWorker, SourcePlan, Stage,
 };
 use parking_lot::Mutex;
 
@@ -74,6 +74,11 @@ impl<T: Send + 'static> Stream<T> {
         Input { node: graph.node(kind), graph, timing, ports: self.take_ports() }
     }
 
+    #[track_caller]
+    pub(crate) fn new_node(&self, kind: &'static str) -> Arc<Node> {
+        self.graph.node(kind)
+    }
+
     fn take_ports(self) -> Vec<Port<T>> {
         self.install_source();
         self.graph.close_end(self.ticket);
@@ -133,13 +138,20 @@ impl<T: Send + 'static> Input<T> {
         Stream::new(&self.graph, &self.node, ports, self.timing.clone(), contents)
     }
 
-    /// Brings all the input's channels together in a new task.
+    /// Brings all the input's channels together in a new task, without moving records by key.
+    pub fn gather(self, placement: Placement) -> Self {
+        let node = Arc::clone(&self.node);
+        self.exchange(&node, placement, |build| SameWorker(build.instance))
+    }
+
+    /// Brings all the input's channels together in a new task. `routing` names the router.
     pub fn exchange<R: Router<T>>(
         mut self,
+        routing: &Arc<Node>,
         placement: Placement,
         router: impl Fn(&Build<'_>) -> R + Clone + Send + 'static,
     ) -> Self {
-        let (exchange, merged) = self.graph.exchange(&self.node, placement);
+        let (exchange, merged) = self.graph.exchange(routing, placement);
         for port in std::mem::replace(&mut self.ports, vec![merged]) {
             let (exchange, router) = (Arc::clone(&exchange), router.clone());
             port.connect(move |build| exchange.sender(router(build), build));
@@ -169,6 +181,7 @@ impl<T: Send + 'static> Input<T> {
     /// The stream of an operator's late records, and the port to give to [`apply`](Self::apply).
     pub fn late_output<L>(&self) -> (Port<L>, Stream<L>) {
         let port = Port::default();
-        (port.clone(), self.output(vec![port], "late records"))
+        let timing = self.timing.late_from(&self.node);
+        (port.clone(), Stream::new(&self.graph, &self.node, vec![port], timing, "late records"))
     }
 }

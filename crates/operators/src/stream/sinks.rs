@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use highwater_core::plumbing::{Node, Placement, SameWorker, SinkStage};
+use highwater_core::plumbing::{Node, Placement, SinkStage};
 use highwater_core::{Sink, SinkContext};
 use highwater_time::BoxError;
 use parking_lot::Mutex;
@@ -60,8 +60,7 @@ impl<T: Send + 'static> Input<T> {
         placement: Placement,
         make: impl Fn(usize) -> S + Send + Sync + 'static,
     ) -> SinkNode {
-        let Self { node, timing, ports, .. } =
-            self.exchange(placement, |build| SameWorker(build.instance));
+        let Self { node, timing, ports, .. } = self.gather(placement);
         let (make, handle) = (Arc::new(make), SinkNode(Arc::clone(&node)));
         ports[0].connect(move |build| {
             let (make, instance) = (Arc::clone(&make), build.instance);

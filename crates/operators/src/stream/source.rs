@@ -18,6 +18,7 @@ impl<T: Send + 'static> Stream<T> {
     pub(crate) fn from_source(graph: &Arc<Graph>, source: impl Source<Item = T>) -> Self {
         let node = graph.node("source");
         let timing = Timing {
+            late_from: None,
             without_timestamps: (!source.has_timestamps()).then(|| Arc::clone(&node)),
             without_watermarks: (!source.has_watermarks()).then(|| Arc::clone(&node)),
         };
@@ -101,7 +102,8 @@ impl<T: Send + 'static> Stream<T> {
             self.graph.refuse(&self.node, format!("`split_late` cannot work yet: {problem}"));
         }
         let port = Port::default();
-        let late = self.sibling(vec![port.clone()], self.timing.clone(), "late records");
+        let late =
+            self.sibling(vec![port.clone()], self.timing.late_from(&self.node), "late records");
         let on_time = self.replan("split_late", |mut plan| {
             plan.late = Some(port);
             plan

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use highwater_core::plumbing::{Batch, Output, Placement, SameWorker};
+use highwater_core::plumbing::{Batch, Output, Placement};
 use highwater_core::{Data, Key};
 use highwater_time::BoxError;
 
@@ -110,6 +110,7 @@ impl<T: Send + 'static> Stream<T> {
 impl<T: Data> Stream<T> {
     /// Groups records by a key that `key` makes. It must give the same key each time it sees a
     /// record.
+    #[track_caller]
     pub fn key_by<K: Key>(
         self,
         key: impl Fn(&T) -> K + Send + Sync + 'static,
@@ -119,6 +120,7 @@ impl<T: Data> Stream<T> {
 
     /// Groups records by a part of them. Unlike [`key_by`](Self::key_by) with a `clone`, this
     /// copies a key only when it is new.
+    #[track_caller]
     pub fn key_by_ref<K>(
         self,
         key: impl Fn(&T) -> &K + Send + Sync + 'static,
@@ -151,7 +153,7 @@ impl<T: Data> Stream<T> {
         let input = self.attach("sort_by_time");
         input.require_event_time();
         let tie_break = Arc::new(tie_break);
-        let input = input.exchange(Placement::FirstWorker, |_| SameWorker(0));
+        let input = input.gather(Placement::FirstWorker);
         input.apply(None, move |_| Sort::new(Arc::clone(&tie_break)))
     }
 }

@@ -23,7 +23,9 @@ impl Span {
 
     #[inline]
     pub fn contains(self, ts: Timestamp) -> bool {
-        self.start <= ts && ts <= self.last
+        // One comparison does for both bounds.
+        let offset = |time: Timestamp| time.as_nanos().wrapping_sub(self.start.as_nanos()) as u64;
+        offset(ts) <= offset(self.last)
     }
 }
 

@@ -5,13 +5,13 @@ use std::marker::PhantomData;
 use std::mem;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, Operator, Output};
+use highwater_core::plumbing::{Batch, Operator, Output, take_out};
 use highwater_time::{BoxError, Timestamp, Watermark};
 
 use super::WindowResult;
 use super::grid::{Grid, Span};
 use super::setup::Parts;
-use crate::state::KeyTable;
+use crate::state::{KeyTable, LOOKAHEAD};
 use crate::{Aggregate, KeySelector};
 
 pub(super) struct Panes<T, S: KeySelector<T>, A: Aggregate<T>> {
@@ -46,17 +46,40 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Panes<T, S, A> {
         }
     }
 
-    /// Opens the window that holds `ts`, unless it has fired.
-    #[cold]
-    fn open_pane(&mut self, ts: Timestamp) -> bool {
-        let span = self.grid.span_of(ts);
-        let is_open = !self.watermark.has_passed(span.last);
-        if is_open {
-            let table =
-                self.spare.take().unwrap_or_else(|| KeyTable::new(self.parts.hasher.clone()));
-            self.open.insert(span.last, Pane { span, table });
+    /// Adds those of the records that share a window with the first, and notes where the others are.
+    /// Returns `false`, having done nothing, if that window has fired.
+    #[inline(always)]
+    fn add_run(&mut self, records: &[(Timestamp, T)], mut skip: impl FnMut(usize)) -> bool {
+        let ts = records[0].0;
+        let pane = match self.open.range_mut(ts..).next().filter(|(_, pane)| pane.span.start <= ts)
+        {
+            Some((_, pane)) => pane,
+            None => {
+                let span = self.grid.span_of(ts);
+                if self.watermark.has_passed(span.last) {
+                    return false;
+                }
+                let table =
+                    self.spare.take().unwrap_or_else(|| KeyTable::new(self.parts.hasher.clone()));
+                self.open.entry(span.last).or_insert(Pane { span, table })
+            }
+        };
+        let (selector, aggregate) = (&*self.parts.selector, &*self.parts.aggregate);
+        let (span, table) = (pane.span, &mut pane.table);
+        for (number, chunk) in records.chunks(LOOKAHEAD).enumerate() {
+            if table.is_large() && records.len() > 1 {
+                chunk.iter().for_each(|(_, record)| table.prefetch_key(&*selector.key(record)));
+            }
+            for (index, (ts, record)) in chunk.iter().enumerate() {
+                if span.contains(*ts) {
+                    let acc = table.entry(selector.key(record), || aggregate.create());
+                    aggregate.add(acc, record, *ts);
+                } else {
+                    skip(number * LOOKAHEAD + index);
+                }
+            }
         }
-        is_open
+        true
     }
 }
 
@@ -70,22 +93,19 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Panes<T, S, A> {
         input: &mut Batch<T>,
         out: &mut Output<Self::Out, T>,
     ) -> Result<(), BoxError> {
-        let mut records = input.drain(..);
-        while let Some(&(ts, _)) = records.as_slice().first() {
-            let pane = self.open.range_mut(ts..).next().map(|(_, pane)| pane);
-            if let Some(Pane { span, table }) = pane.filter(|pane| pane.span.start <= ts) {
-                let (selector, aggregate, span) =
-                    (&*self.parts.selector, &*self.parts.aggregate, *span);
-                while records.as_slice().first().is_some_and(|&(ts, _)| span.contains(ts))
-                    && let Some((ts, record)) = records.next()
-                {
-                    let acc = table.entry(selector.key(&record), || aggregate.create());
-                    aggregate.add(acc, &record, ts);
-                }
-            } else if !self.open_pane(ts)
-                && let Some((ts, record)) = records.next()
-            {
-                out.late(ts, record);
+        // Most batches lie in one window or two, so each of those gets a pass of its own.
+        let (mut others, mut rest) = (Vec::new(), Vec::new());
+        for _ in 0..2 {
+            if input.is_empty() || !self.add_run(input, |index| others.push(index)) {
+                break;
+            }
+            take_out(input, others.drain(..), |item| rest.push(item));
+            input.clear();
+            input.append(&mut rest);
+        }
+        for item in input.drain(..) {
+            if !self.add_run(std::slice::from_ref(&item), |_| {}) {
+                out.late(item.0, item.1);
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ use highwater_time::{BoxError, Timestamp, Watermark};
 use super::WindowResult;
 use super::session_set::{Burst, SessionSet};
 use super::setup::Parts;
-use crate::state::{KeySlab, TimerWheel};
+use crate::state::{KeySlab, LOOKAHEAD, TimerWheel};
 use crate::{Aggregate, KeySelector};
 
 pub(super) struct Sessions<T, S: KeySelector<T>, A: Aggregate<T>> {
@@ -19,6 +19,7 @@ pub(super) struct Sessions<T, S: KeySelector<T>, A: Aggregate<T>> {
     watermark: Watermark,
     keys: KeySlab<S::Key, KeyState<A::Acc>>,
     timers: TimerWheel<u32>,
+    due: Vec<(Timestamp, u32)>,
     records: PhantomData<fn(T)>,
 }
 
@@ -37,6 +38,7 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Sessions<T, S, A> {
             parts,
             watermark: Watermark::at(Timestamp::MIN),
             timers: TimerWheel::new(),
+            due: Vec::new(),
             records: PhantomData,
         }
     }
@@ -86,17 +88,23 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Sessions<T, S, A>
         out: &mut Output<Self::Out, T>,
     ) -> Result<(), BoxError> {
         let gap = self.gap;
-        for (ts, record) in input.drain(..) {
-            let end = ts.saturating_add(gap);
-            let at = self.keys.find(&*self.parts.selector.key(&record));
-            if let Some((_, state)) = at.and_then(|at| self.keys.get_mut(at))
-                && let SessionSet::One(only) = &mut state.sessions
-                && only.touches(ts, end)
-            {
-                only.cover(ts, end);
-                self.parts.aggregate.add(&mut only.acc, &record, ts);
-            } else if !self.merge_in(at, &record, ts, end) {
-                out.late(ts, record);
+        let (mut records, mut guesses) = (input.drain(..), [None; LOOKAHEAD]);
+        while records.len() > 0 {
+            for (guess, (_, record)) in guesses.iter_mut().zip(records.as_slice()) {
+                *guess = self.keys.guess(&*self.parts.selector.key(record));
+            }
+            for (&guess, (ts, record)) in guesses.iter().zip(&mut records) {
+                let end = ts.saturating_add(gap);
+                let at = self.keys.confirm(guess, &*self.parts.selector.key(&record));
+                if let Some((_, state)) = at.and_then(|at| self.keys.get_mut(at))
+                    && let SessionSet::One(only) = &mut state.sessions
+                    && only.touches(ts, end)
+                {
+                    only.cover(ts, end);
+                    self.parts.aggregate.add(&mut only.acc, &record, ts);
+                } else if !self.merge_in(at, &record, ts, end) {
+                    out.late(ts, record);
+                }
             }
         }
         Ok(())
@@ -108,7 +116,13 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Sessions<T, S, A>
 
     fn resume(&mut self, out: &mut Output<Self::Out, T>) -> Result<bool, BoxError> {
         while out.room() > 0 {
-            let Some((time, at)) = self.timers.pop_passed(self.watermark) else { return Ok(true) };
+            if self.due.is_empty() {
+                self.timers.take_passed(self.watermark, &mut self.due);
+                self.due.iter().rev().take(LOOKAHEAD).for_each(|&(_, at)| self.keys.prefetch(at));
+            } else if let Some(ahead) = self.due.len().checked_sub(LOOKAHEAD) {
+                self.keys.prefetch(self.due[ahead].1);
+            }
+            let Some((time, at)) = self.due.pop() else { return Ok(true) };
             let Some((key, state)) = self.keys.get_mut(at).filter(|(_, state)| state.timer == time)
             else {
                 continue;

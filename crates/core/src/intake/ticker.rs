@@ -1,4 +1,4 @@
-//! When a source ticks, and how much it reads at once.
+//! When a source ticks.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -30,34 +30,5 @@ impl Ticker {
         }
         step.progressed |= is_due;
         is_due
-    }
-}
-
-/// How many records to ask a reader for. A slow reader is asked for few, so that its records do
-/// not wait for a batch to fill and its worker is soon free again.
-pub(super) struct ReadSize {
-    current: usize,
-    most: usize,
-}
-
-impl ReadSize {
-    const QUICK: Duration = Duration::from_millis(2);
-    const SLOW: Duration = Duration::from_millis(10);
-
-    pub fn new(build: &Build<'_>) -> Self {
-        let most = build.settings.batch_size;
-        Self { current: if build.clock.is_virtual() { most } else { 1 }, most }
-    }
-
-    pub fn get(&self) -> usize {
-        self.current
-    }
-
-    pub fn adapt(&mut self, records: usize, took: Duration) {
-        if took > Self::SLOW {
-            self.current = self.current.div_ceil(4);
-        } else if took < Self::QUICK && records >= self.current {
-            self.current = self.most.min(2 * self.current);
-        }
     }
 }
