@@ -1,0 +1,92 @@
+//! The user's choice of watermark policy, with the policy's type erased.
+
+mod built_in;
+mod tracker;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use highwater_time::{WatermarkContext, WatermarkGenerator};
+
+use tracker::Policy;
+pub(crate) use tracker::Tracker;
+
+/// How each partition's watermark follows its records.
+///
+/// A watermark that follows the records stops when they do, so the last windows of a stream that
+/// goes quiet stay open until more records come or the input ends.
+pub struct WatermarkStrategy<T> {
+    policy: Arc<dyn Policy<T>>,
+    follows_clock: bool,
+    pub(crate) idle_timeout: Option<Duration>,
+    /// The group's name, and the greatest drift.
+    pub(crate) alignment: Option<(Arc<str>, Duration)>,
+}
+
+impl<T: 'static> WatermarkStrategy<T> {
+    /// A policy of your own.
+    pub fn custom(generator: impl WatermarkGenerator<T>) -> Self {
+        Self {
+            policy: Arc::new(generator),
+            follows_clock: true,
+            idle_timeout: None,
+            alignment: None,
+        }
+    }
+
+    /// A policy that needs no ticks, so that a quiet job can sleep.
+    fn of_records(generator: impl WatermarkGenerator<T>) -> Self {
+        Self { follows_clock: false, ..Self::custom(generator) }
+    }
+
+    /// Stops waiting for a partition that has had nothing to read for longer than `timeout`, until
+    /// its next record. Time during which back-pressure keeps it from being read does not count.
+    ///
+    /// The other partitions then move on, so that next record may be late. Results can therefore
+    /// depend on timing and on the number of workers, and runs are no longer repeatable.
+    #[must_use]
+    pub fn with_idleness(self, timeout: Duration) -> Self {
+        Self { idle_timeout: Some(timeout), ..self }
+    }
+
+    /// Pauses a partition while its watermark is more than `max_drift` ahead of the lowest in the
+    /// named group, which may span several sources. When history is replayed, the state downstream
+    /// then follows the drift and not the backlog. A partition can overshoot by one batch.
+    ///
+    /// No watermark is changed. Partitions that are idle, have ended, or have never had a record
+    /// are not waited for. One that falls silent later pauses the others for good, unless it has an
+    /// [idle timeout](Self::with_idleness). Time spent paused does not count towards that.
+    #[must_use]
+    pub fn with_alignment(self, group: &str, max_drift: Duration) -> Self {
+        Self { alignment: Some((group.into(), max_drift)), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.idle_timeout == Some(Duration::ZERO) {
+            return Err("the idle timeout is zero; choose a longer one, or set none".into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn needs_ticks(&self) -> bool {
+        self.follows_clock || self.idle_timeout.is_some()
+    }
+
+    pub(crate) fn start(&self, cx: &mut WatermarkContext) -> Box<dyn Tracker<T>> {
+        Arc::clone(&self.policy).start(cx)
+    }
+}
+
+impl<T> Clone for WatermarkStrategy<T> {
+    fn clone(&self) -> Self {
+        Self { policy: Arc::clone(&self.policy), alignment: self.alignment.clone(), ..*self }
+    }
+}
+
+impl<T> fmt::Debug for WatermarkStrategy<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("WatermarkStrategy");
+        fields.field("idle_timeout", &self.idle_timeout).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,46 @@
+//! Erases a generator's type, so that it costs one dynamic call for each batch.
+
+use std::sync::Arc;
+
+use highwater_time::{Timestamp, WatermarkContext, WatermarkGenerator};
+
+pub(super) trait Policy<T>: Send + Sync {
+    fn start(self: Arc<Self>, cx: &mut WatermarkContext) -> Box<dyn Tracker<T>>;
+}
+
+impl<T, G: WatermarkGenerator<T>> Policy<T> for G {
+    fn start(self: Arc<Self>, cx: &mut WatermarkContext) -> Box<dyn Tracker<T>> {
+        Box::new(Running { state: WatermarkGenerator::start(&*self, cx), generator: self })
+    }
+}
+
+/// A generator together with one partition's state.
+pub(crate) trait Tracker<T>: Send {
+    /// Shows the generator at least one record, and returns how many. It stops before a record
+    /// that is behind the watermark, and after one that has made the context urgent.
+    fn scan(&mut self, records: &[(Timestamp, T)], cx: &mut WatermarkContext) -> usize;
+
+    fn tick(&mut self, cx: &mut WatermarkContext);
+}
+
+struct Running<G, S> {
+    generator: Arc<G>,
+    state: S,
+}
+
+impl<T, G: WatermarkGenerator<T>> Tracker<T> for Running<G, G::State> {
+    fn scan(&mut self, records: &[(Timestamp, T)], cx: &mut WatermarkContext) -> usize {
+        let generator = &*self.generator;
+        for (index, (ts, record)) in records.iter().enumerate() {
+            if (*ts < cx.verdict().floor || cx.is_urgent()) && index > 0 {
+                return index;
+            }
+            generator.on_event(&mut self.state, record, *ts, cx);
+        }
+        records.len()
+    }
+
+    fn tick(&mut self, cx: &mut WatermarkContext) {
+        self.generator.on_tick(&mut self.state, cx);
+    }
+}
