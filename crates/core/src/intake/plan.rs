@@ -72,7 +72,7 @@ impl<T: Send + 'static> SourcePlan<T> {
         Self { strategy, late, ..self.retyped(make) }
     }
 
-    fn retyped<U, L: Layer<T, U>>(
+    pub(super) fn retyped<U, L: Layer<T, U>>(
         self,
         make: impl FnMut(&PartitionId) -> L + Send + 'static,
     ) -> SourcePlan<U> {

@@ -128,7 +128,7 @@ impl<T: Send + 'static> Stream<T> {
         self
     }
 
-    fn take_plan(&self, method: &str) -> Option<SourcePlan<T>> {
+    pub(super) fn take_plan(&self, method: &str) -> Option<SourcePlan<T>> {
         let plan = self.source.lock().take();
         if plan.is_none() {
             let problem = format!(
