@@ -50,7 +50,8 @@ pub use highwater_operators::{
     Stream, Tumbling, WindowResult, WindowedStream, Windows,
 };
 pub use highwater_time::{
-    Backlog, BoxError, TimeError, Timestamp, Watermark, WatermarkContext, WatermarkGenerator,
+    Backlog, BoxError, OnDescending, TimeError, Timestamp, Watermark, WatermarkContext,
+    WatermarkGenerator,
 };
 
 /// Where records come from, and the traits for a source of your own.

@@ -169,6 +169,12 @@ impl WatermarkContext {
         Verdict { floor: self.floor, idle: self.idle }
     }
 
+    /// Undoes a rise beyond `limit`, before it is published.
+    #[inline]
+    pub(crate) fn take_back_to(&mut self, limit: Timestamp) {
+        self.floor = self.floor.min(limit);
+    }
+
     /// Whether something has happened that cannot wait for the end of the batch.
     #[inline]
     pub fn is_urgent(&self) -> bool {

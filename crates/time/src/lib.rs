@@ -21,6 +21,8 @@ pub use generator::{Backlog, WatermarkContext, WatermarkGenerator};
 pub use merge::{Merge, Progress};
 #[doc(hidden)]
 pub use min_tree::MinTree;
+#[doc(inline)]
+pub use policies::OnDescending;
 pub use timestamp::{TimeError, Timestamp};
 pub use watermark::Watermark;
 

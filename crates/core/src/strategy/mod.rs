@@ -1,14 +1,17 @@
 //! The user's choice of watermark policy, with the policy's type erased.
 
 mod built_in;
+mod guarded;
 mod tracker;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use highwater_time::policies::Guards;
 use highwater_time::{WatermarkContext, WatermarkGenerator};
 
+use guarded::Guarded;
 use tracker::Policy;
 pub(crate) use tracker::Tracker;
 
@@ -16,9 +19,13 @@ pub(crate) use tracker::Tracker;
 ///
 /// A watermark that follows the records stops when they do, so the last windows of a stream that
 /// goes quiet stay open until more records come or the input ends.
+/// [`lag_and_lull`](Self::lag_and_lull) and the other strategies that read a clock can close them.
 pub struct WatermarkStrategy<T> {
     policy: Arc<dyn Policy<T>>,
     follows_clock: bool,
+    guards: Guards,
+    /// What is wrong with the policy's settings.
+    problem: Option<Arc<str>>,
     pub(crate) idle_timeout: Option<Duration>,
     /// The group's name, and the greatest drift.
     pub(crate) alignment: Option<(Arc<str>, Duration)>,
@@ -30,6 +37,8 @@ impl<T: 'static> WatermarkStrategy<T> {
         Self {
             policy: Arc::new(generator),
             follows_clock: true,
+            guards: Guards::default(),
+            problem: None,
             idle_timeout: None,
             alignment: None,
         }
@@ -38,6 +47,35 @@ impl<T: 'static> WatermarkStrategy<T> {
     /// A policy that needs no ticks, so that a quiet job can sleep.
     fn of_records(generator: impl WatermarkGenerator<T>) -> Self {
         Self { follows_clock: false, ..Self::custom(generator) }
+    }
+
+    fn refused(self, problem: impl Into<Arc<str>>) -> Self {
+        Self { problem: Some(problem.into()), ..self }
+    }
+
+    /// Keeps a partition's `count` greatest timestamps from moving its watermark, which follows the
+    /// next greatest instead. The records themselves are kept. No clock is read, so this also works
+    /// when history is replayed. It keeps `count + 1` timestamps for each partition.
+    ///
+    /// The policy still sees every record, with its timestamp lowered to that next greatest: to
+    /// [`Timestamp::MIN`](highwater_time::Timestamp::MIN) for the first `count` records.
+    ///
+    /// Hazard: the watermark is `count` records behind, which is long in a slow partition. An
+    /// outlier uses up its place until time catches up with it, and one too many gets through.
+    #[must_use]
+    pub fn with_outliers(self, count: usize) -> Self {
+        Self { guards: Guards { outliers: count, ..self.guards }, ..self }
+    }
+
+    /// Keeps the policy from moving the watermark more than `max_ahead` past the wall clock. A
+    /// record from further ahead is kept, but the policy sees it as just `max_ahead` ahead, and
+    /// takes its lag from there. Watermarks that the source itself sends are not capped.
+    ///
+    /// Hazard: it does nothing for replayed history, where a wrong timestamp is still in the past.
+    /// If `max_ahead` exceeds the lag, a wrong timestamp still makes punctual records late.
+    #[must_use]
+    pub fn with_wall_clock_cap(self, max_ahead: Duration) -> Self {
+        Self { guards: Guards { max_ahead: Some(max_ahead), ..self.guards }, ..self }
     }
 
     /// Stops waiting for a partition that has had nothing to read for longer than `timeout`, until
@@ -63,6 +101,9 @@ impl<T: 'static> WatermarkStrategy<T> {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
+        if let Some(problem) = &self.problem {
+            return Err(problem.to_string());
+        }
         if self.idle_timeout == Some(Duration::ZERO) {
             return Err("the idle timeout is zero; choose a longer one, or set none".into());
         }
@@ -74,13 +115,22 @@ impl<T: 'static> WatermarkStrategy<T> {
     }
 
     pub(crate) fn start(&self, cx: &mut WatermarkContext) -> Box<dyn Tracker<T>> {
-        Arc::clone(&self.policy).start(cx)
+        let policy = Arc::clone(&self.policy);
+        if self.guards == Guards::default() {
+            return policy.start(cx);
+        }
+        Box::new(Guarded::start(self.guards, policy, cx))
     }
 }
 
 impl<T> Clone for WatermarkStrategy<T> {
     fn clone(&self) -> Self {
-        Self { policy: Arc::clone(&self.policy), alignment: self.alignment.clone(), ..*self }
+        Self {
+            policy: Arc::clone(&self.policy),
+            problem: self.problem.clone(),
+            alignment: self.alignment.clone(),
+            ..*self
+        }
     }
 }
 

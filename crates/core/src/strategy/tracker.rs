@@ -18,7 +18,18 @@ impl<T, G: WatermarkGenerator<T>> Policy<T> for G {
 pub(crate) trait Tracker<T>: Send {
     /// Shows the generator at least one record, and returns how many. It stops before a record
     /// that is behind the watermark, and after one that has made the context urgent.
-    fn scan(&mut self, records: &[(Timestamp, T)], cx: &mut WatermarkContext) -> usize;
+    fn scan(&mut self, records: &[(Timestamp, T)], cx: &mut WatermarkContext) -> usize {
+        for (index, (ts, record)) in records.iter().enumerate() {
+            if (*ts < cx.verdict().floor || cx.is_urgent()) && index > 0 {
+                return index;
+            }
+            self.show(record, *ts, cx);
+        }
+        records.len()
+    }
+
+    /// Shows the generator one record.
+    fn show(&mut self, record: &T, ts: Timestamp, cx: &mut WatermarkContext);
 
     fn tick(&mut self, cx: &mut WatermarkContext);
 }
@@ -29,15 +40,9 @@ struct Running<G, S> {
 }
 
 impl<T, G: WatermarkGenerator<T>> Tracker<T> for Running<G, G::State> {
-    fn scan(&mut self, records: &[(Timestamp, T)], cx: &mut WatermarkContext) -> usize {
-        let generator = &*self.generator;
-        for (index, (ts, record)) in records.iter().enumerate() {
-            if (*ts < cx.verdict().floor || cx.is_urgent()) && index > 0 {
-                return index;
-            }
-            generator.on_event(&mut self.state, record, *ts, cx);
-        }
-        records.len()
+    #[inline]
+    fn show(&mut self, record: &T, ts: Timestamp, cx: &mut WatermarkContext) {
+        self.generator.on_event(&mut self.state, record, ts, cx);
     }
 
     fn tick(&mut self, cx: &mut WatermarkContext) {
