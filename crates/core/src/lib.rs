@@ -3,6 +3,7 @@
 //!
 //! Programs use these types through the `highwater` crate.
 
+mod alignment;
 mod connector;
 mod data;
 mod error;
@@ -40,7 +41,7 @@ pub mod plumbing {
         Batch, Build, Inlet, Operator, Output, Placement, SinkStage, Stage, take_out,
     };
     pub use crate::graph::{Graph, Port};
-    pub use crate::intake::SourcePlan;
+    pub use crate::intake::{Retimer, SourcePlan};
     pub use crate::node::Node;
     pub use crate::run::Simulation;
     pub use crate::settings::Settings;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
+use highwater_time::MetricGroup;
 use parking_lot::Mutex;
 
 /// One operator, source or sink as the user wrote it.
@@ -22,16 +23,16 @@ impl Node {
         Self { index, kind, written_at: at, id: Mutex::default(), instances: Mutex::default() }
     }
 
-    pub(crate) fn index(&self) -> usize {
-        self.index
-    }
-
     pub fn id(&self) -> Option<String> {
         self.id.lock().clone()
     }
 
     pub fn set_id(&self, id: String) {
         *self.id.lock() = Some(id);
+    }
+
+    pub(crate) fn metrics(&self, partition: Arc<str>) -> MetricGroup {
+        MetricGroup::new(self.id().unwrap_or_else(|| self.to_string()).into(), partition)
     }
 
     pub(crate) fn new_instance(self: &Arc<Self>) -> Instance {

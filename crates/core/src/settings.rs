@@ -4,6 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::num::NonZero;
 use std::time::Duration;
 
+use highwater_time::TimeCharacteristic;
+
 /// Every worker has a channel to every other, so memory grows with the square of this.
 const MAX_WORKERS: usize = 256;
 const MAX_BATCH_SIZE: usize = 1 << 20;
@@ -16,6 +18,7 @@ pub struct Settings {
     pub channel_capacity: usize,
     /// Zero turns ticks off.
     pub watermark_interval: Duration,
+    pub time: TimeCharacteristic,
     /// Seeds every hash of a key.
     pub seed: u64,
 }
@@ -27,6 +30,7 @@ impl Default for Settings {
             batch_size: 2048,
             channel_capacity: 16,
             watermark_interval: Duration::from_millis(200),
+            time: TimeCharacteristic::Event,
             seed: RandomState::new().hash_one(()),
         }
     }
@@ -34,6 +38,13 @@ impl Default for Settings {
 
 impl Settings {
     pub(crate) fn check(&self) -> Result<(), String> {
+        if self.time != TimeCharacteristic::Event && self.watermark_interval.is_zero() {
+            return Err(
+                "the watermark interval is zero, so the wall clock would close no window; \
+                        set a longer one, or use event time"
+                    .into(),
+            );
+        }
         let limits = [
             ("workers", self.workers, MAX_WORKERS),
             ("batch_size", self.batch_size, MAX_BATCH_SIZE),

@@ -50,8 +50,8 @@ pub use highwater_operators::{
     Stream, Tumbling, WindowResult, WindowedStream, Windows,
 };
 pub use highwater_time::{
-    Backlog, BoxError, OnDescending, TimeError, Timestamp, Watermark, WatermarkContext,
-    WatermarkGenerator,
+    Backlog, BoxError, MetricGroup, OnDescending, TimeCharacteristic, TimeError, Timestamp,
+    TimestampAssigner, TimestampContext, Watermark, WatermarkContext, WatermarkGenerator,
 };
 
 /// Where records come from, and the traits for a source of your own.

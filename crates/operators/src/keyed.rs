@@ -40,7 +40,7 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
         let input = self.stream.attach(kind).exchange(&self.routing, placement, move |build| {
             KeyRouter { selector: Arc::clone(&selector), hasher: KeyHasher::new(build.settings) }
         });
-        (input, self.selector)
+        (input.follow_processing_time(), self.selector)
     }
 }
 

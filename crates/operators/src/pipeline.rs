@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use highwater_core::plumbing::Graph;
 use highwater_core::{Error, Job, Report, Source};
+use highwater_time::TimeCharacteristic;
 
 use crate::Stream;
 
@@ -44,6 +45,17 @@ impl Pipeline {
     pub fn watermark_interval(self, interval: Duration) -> Self {
         self.graph.configure(|settings| settings.watermark_interval = interval);
         self
+    }
+
+    /// Chooses the time that windows and timers follow. The default is event time.
+    pub fn time_characteristic(self, time: TimeCharacteristic) -> Self {
+        self.graph.configure(|settings| settings.time = time);
+        self
+    }
+
+    /// The time that windows and timers follow.
+    pub fn get_time_characteristic(&self) -> TimeCharacteristic {
+        self.graph.configure(|settings| settings.time)
     }
 
     /// Adds a source, and returns the stream of its records.

@@ -147,3 +147,35 @@ impl<T: Send + 'static> Operator for SplitLate<T> {
         self.0 = Some(watermark);
     }
 }
+
+/// Replaces timestamps, unless the pipeline follows the wall clock and there is no function.
+pub(crate) struct Restamp<T, F> {
+    time: Option<Arc<F>>,
+    has_timestamps: bool,
+    records: PhantomData<fn(T)>,
+}
+
+impl<T, F> Restamp<T, F> {
+    pub fn new(time: Option<Arc<F>>, has_timestamps: bool) -> Self {
+        Self { time, has_timestamps, records: PhantomData }
+    }
+}
+
+impl<T: Send + 'static, F> Operator for Restamp<T, F>
+where
+    F: Fn(&T, Option<Timestamp>) -> Result<Timestamp, BoxError> + Send + Sync + 'static,
+{
+    type In = T;
+    type Out = T;
+    type Late = ();
+
+    fn process(&mut self, input: &mut Batch<T>, out: &mut Output<T, ()>) -> Result<(), BoxError> {
+        if let Some(time) = &self.time {
+            for (ts, record) in &mut *input {
+                *ts = time(record, self.has_timestamps.then_some(*ts))?;
+            }
+        }
+        mem::swap(input, &mut out.records);
+        Ok(())
+    }
+}

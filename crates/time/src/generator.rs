@@ -1,12 +1,11 @@
 //! The interface of a watermark policy.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{BoxError, Timestamp};
+use crate::{BoxError, MetricGroup, Timestamp};
 
 /// A watermark policy: it watches one partition's records and the clock, and moves the watermark.
 ///
@@ -54,7 +53,7 @@ impl Backlog {
 /// What a [`WatermarkGenerator`] can see of its partition, and do to it.
 #[derive(Debug)]
 pub struct WatermarkContext {
-    partition: Arc<str>,
+    metrics: MetricGroup,
     now: Timestamp,
     elapsed: Duration,
     backlog: Option<Backlog>,
@@ -77,7 +76,12 @@ pub struct Verdict {
 impl WatermarkContext {
     /// The name of the partition.
     pub fn partition(&self) -> &str {
-        &self.partition
+        self.metrics.partition()
+    }
+
+    /// Takes metrics of your own about this partition.
+    pub fn metrics(&mut self) -> &mut MetricGroup {
+        &mut self.metrics
     }
 
     /// The wall clock, read once for each batch of records and each tick. It may jump.
@@ -143,9 +147,9 @@ impl WatermarkContext {
 /// The runtime's side.
 #[doc(hidden)]
 impl WatermarkContext {
-    pub fn new(partition: Arc<str>) -> Self {
+    pub fn new(metrics: MetricGroup) -> Self {
         Self {
-            partition,
+            metrics,
             now: Timestamp::EPOCH,
             elapsed: Duration::ZERO,
             backlog: None,

@@ -3,15 +3,20 @@
 //!
 //! Programs use these types through the `highwater` crate.
 
+mod assigner;
+mod characteristic;
 mod clock;
 mod generator;
 mod merge;
+mod metric_group;
 mod min_tree;
 #[doc(hidden)]
 pub mod policies;
 mod timestamp;
 mod watermark;
 
+pub use assigner::{TimestampAssigner, TimestampContext};
+pub use characteristic::TimeCharacteristic;
 #[doc(hidden)]
 pub use clock::{Clock, Stopwatch};
 #[doc(hidden)]
@@ -19,6 +24,7 @@ pub use generator::Verdict;
 pub use generator::{Backlog, WatermarkContext, WatermarkGenerator};
 #[doc(hidden)]
 pub use merge::{Merge, Progress};
+pub use metric_group::MetricGroup;
 #[doc(hidden)]
 pub use min_tree::MinTree;
 #[doc(inline)]

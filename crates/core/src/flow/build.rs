@@ -40,7 +40,7 @@ impl<'a> Build<'a> {
             settings,
             clock,
             instance: 0,
-            lineage: Arc::new(Lineage::Root(0)),
+            lineage: Arc::new(Lineage::Root((0, 0))),
             paths: 0,
             thread: 0,
             heads: 0,
@@ -74,17 +74,27 @@ impl<'a> Build<'a> {
         Path { id: (self.heads, self.paths), lineage: Arc::clone(&self.lineage) }
     }
 
-    /// Makes every instance of one task.
+    /// Builds a part of the chain whose watermarks owe nothing to those before it.
+    pub(crate) fn with_new_watermarks<R>(&mut self, make: impl FnOnce(&mut Self) -> R) -> R {
+        let root = Arc::new(Lineage::Root(self.next_path().id));
+        let outer = std::mem::replace(&mut self.lineage, root);
+        let made = make(self);
+        self.lineage = outer;
+        made
+    }
+
+    /// Makes every instance of one task. Without a lineage, it makes watermarks of its own.
     pub(crate) fn add_task(
         &mut self,
         placement: Placement,
-        lineage: &Arc<Lineage>,
+        lineage: Option<&Arc<Lineage>>,
         mut make: impl FnMut(&mut Self) -> Box<dyn Task>,
     ) {
         self.heads += 1;
+        let lineage = lineage.cloned().unwrap_or_else(|| Arc::new(Lineage::Root((self.heads, 0))));
         for (instance, thread) in self.threads(placement).enumerate() {
             (self.instance, self.thread) = (instance, thread);
-            (self.lineage, self.paths) = (Arc::clone(lineage), 0);
+            (self.lineage, self.paths) = (Arc::clone(&lineage), 0);
             let task = make(self);
             self.tasks.push((thread, task));
         }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 /// A maker of watermarks, or an exchange that merges those of its parents.
 pub(crate) enum Lineage {
-    Root(usize),
+    Root((usize, usize)),
     Merged(Mutex<Vec<Arc<Lineage>>>),
 }
 
@@ -22,9 +22,9 @@ impl Lineage {
     }
 
     /// Complete only once every task has been built.
-    pub fn roots(&self) -> BTreeSet<usize> {
+    pub fn roots(&self) -> BTreeSet<(usize, usize)> {
         match self {
-            Self::Root(node) => [*node].into(),
+            Self::Root(id) => [*id].into(),
             Self::Merged(parents) => {
                 parents.lock().iter().flat_map(|parent| parent.roots()).collect()
             }

@@ -6,8 +6,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::panic::Location;
 use std::sync::Arc;
 
+use highwater_time::TimeCharacteristic;
 use parking_lot::Mutex;
 
+use crate::alignment::Group;
 use crate::error::Error;
 use crate::exchange::Exchange;
 use crate::flow::{Build, Placement};
@@ -26,6 +28,8 @@ struct Draft {
     plan: Plan,
     sources: usize,
     problems: Vec<(Arc<Node>, String)>,
+    event_time_problems: Vec<(Arc<Node>, String)>,
+    alignment_groups: BTreeMap<Arc<str>, Group>,
     /// The streams that nothing reads yet, by ticket.
     loose_ends: BTreeMap<usize, (Arc<Node>, &'static str)>,
     tickets: usize,
@@ -59,6 +63,15 @@ impl Graph {
         self.0.lock().problems.push((Arc::clone(node), problem.into()));
     }
 
+    /// Notes a reason not to start that the wall clock would take away.
+    pub fn refuse_in_event_time(&self, node: &Arc<Node>, problem: String) {
+        self.0.lock().event_time_problems.push((Arc::clone(node), problem));
+    }
+
+    pub(crate) fn alignment_group(&self, name: &Arc<str>) -> Group {
+        self.0.lock().alignment_groups.entry(Arc::clone(name)).or_default().clone()
+    }
+
     /// Notes a stream that something must read, and returns a ticket to hand in once it does.
     pub fn open_end(&self, node: &Arc<Node>, contents: &'static str) -> usize {
         let mut draft = self.0.lock();
@@ -88,7 +101,7 @@ impl Graph {
         let ends = (Arc::new(Exchange::new(Arc::clone(node), placement)), Port::default());
         let (exchange, port) = ends.clone();
         self.add_head(move |build| {
-            build.add_task(placement, &exchange.lineage, |build| {
+            build.add_task(placement, Some(&exchange.lineage), |build| {
                 exchange.receiver(port.build(build), build)
             });
         });
@@ -107,7 +120,11 @@ impl Graph {
 
     /// Empties the graph into a plan, or says why it cannot work.
     pub(crate) fn finish(&self) -> Result<Plan, Error> {
-        let Draft { plan, problems, loose_ends, .. } = std::mem::take(&mut *self.0.lock());
+        let Draft { plan, mut problems, event_time_problems, loose_ends, .. } =
+            std::mem::take(&mut *self.0.lock());
+        if plan.settings.time == TimeCharacteristic::Event {
+            problems.extend(event_time_problems);
+        }
         let refuse = |node: &Node, problem| Err(Error::invalid(Some(node.to_string()), problem));
         plan.settings.check().map_err(|problem| Error::invalid(None, problem))?;
         if let Some((node, problem)) = problems.into_iter().next() {

@@ -33,7 +33,14 @@ impl Convoy {
     }
 
     pub fn join(&self, index: usize, waker: Waker) -> Member {
-        Member { convoy: self.clone(), index, waker, credit: SLACK, seen: vec![0.0; self.0.len()] }
+        Member {
+            convoy: self.clone(),
+            index,
+            waker,
+            credit: SLACK,
+            rounds: 0.0,
+            seen: vec![0.0; self.0.len()],
+        }
     }
 }
 
@@ -43,6 +50,7 @@ pub(super) struct Member {
     waker: Waker,
     /// The reads left before the next look at the others.
     credit: f64,
+    rounds: f64,
     /// Each lane's rounds at the last look.
     seen: Vec<f64>,
 }
@@ -78,12 +86,18 @@ impl Member {
         true
     }
 
-    /// Tells the others of a read, after which `busy` partitions still have records at hand.
-    pub fn note_read(&mut self, watermark: Option<Watermark>, busy: usize) {
+    /// Counts a read, after which `busy` partitions still have records at hand.
+    pub fn note_read(&mut self, busy: usize) {
         self.credit -= 1.0;
-        let mut lane = self.convoy.0[self.index].lock();
-        lane.rounds += 1.0 / busy.max(1) as f64;
-        lane.busy_at = (busy > 0).then_some(watermark);
-        lane.followers.drain(..).for_each(Waker::wake);
+        self.rounds += 1.0 / busy.max(1) as f64;
+    }
+
+    pub fn report(&self, watermark: Option<Watermark>, busy: usize) {
+        let (mut lane, busy_at) =
+            (self.convoy.0[self.index].lock(), (busy > 0).then_some(watermark));
+        if (lane.rounds, lane.busy_at) != (self.rounds, busy_at) {
+            (lane.rounds, lane.busy_at) = (self.rounds, busy_at);
+            lane.followers.drain(..).for_each(Waker::wake);
+        }
     }
 }

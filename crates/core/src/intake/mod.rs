@@ -4,14 +4,18 @@ mod assignment;
 mod convoy;
 mod decode;
 mod feed;
+mod moment;
 mod outlets;
 mod partition;
 mod plan;
 mod ready;
+mod retimer;
 mod segments;
 mod stamp;
 mod task;
 mod ticker;
 mod timekeeper;
+mod turns;
 
 pub use plan::SourcePlan;
+pub use retimer::Retimer;

@@ -2,13 +2,17 @@
 
 use std::task::Waker;
 
-use highwater_time::BoxError;
+use highwater_time::{BoxError, Timestamp};
 
 use super::assignment::SharedFeed;
 use super::feed::{FeedReader, PartitionId};
+use super::moment::Moment;
 use super::timekeeper::Timekeeper;
 use crate::connector::{ReadStatus, SourceOutput};
 use crate::error::Located;
+
+/// Emptied when they end.
+pub(super) type Partitions<T> = Vec<Option<Box<Partition<T>>>>;
 
 pub(super) struct Partition<T> {
     pub id: PartitionId,
@@ -18,11 +22,23 @@ pub(super) struct Partition<T> {
     reader: Option<Box<dyn FeedReader<T>>>,
     waker: Waker,
     is_draining: bool,
+    /// Whether the last read left nothing at hand.
+    is_dry: bool,
+    records: usize,
 }
 
-impl<T> Partition<T> {
+impl<T: 'static> Partition<T> {
     pub fn new(id: PartitionId, time: Timekeeper<T>, waker: Waker) -> Self {
-        Self { id, time, owes_tick: false, reader: None, waker, is_draining: false }
+        Self {
+            id,
+            time,
+            owes_tick: false,
+            reader: None,
+            waker,
+            is_draining: false,
+            is_dry: false,
+            records: 0,
+        }
     }
 
     pub fn read(
@@ -38,7 +54,28 @@ impl<T> Partition<T> {
         if draining && !std::mem::replace(&mut self.is_draining, true) && !reader.base().drain() {
             return Ok(ReadStatus::End);
         }
-        reader.read(out)
+        let status = reader.read(out)?;
+        self.is_dry = status != ReadStatus::More;
+        self.records =
+            self.records.saturating_add(out.harvest.records.len() + out.harvest.rejected.len());
+        Ok(status)
+    }
+
+    /// The most to read under alignment: little, until it is known how far ahead the partition is.
+    pub fn aligned_read_size(&self) -> usize {
+        if self.time.verdict().floor == Timestamp::MIN { self.records.max(1) } else { usize::MAX }
+    }
+
+    /// Where the partition holds its alignment group. One without a watermark holds it only while
+    /// it has records at hand, or a partition that never speaks would stop the others.
+    pub fn holds_group_at(&self) -> Option<Timestamp> {
+        let verdict = self.time.verdict();
+        let is_silent = verdict.floor == Timestamp::MIN && self.is_dry;
+        (!verdict.idle && !is_silent).then_some(verdict.floor)
+    }
+
+    pub fn pause(&mut self, at: Moment) {
+        self.time.set_waiting(false, at);
     }
 
     /// Adds the partition's name to an error, unless it has it already.

@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
-use highwater_time::{BoxError, Merge, Stopwatch, Timestamp};
+use highwater_time::{BoxError, Merge, TimeCharacteristic, TimestampAssigner, TimestampContext};
 use parking_lot::Mutex;
 
 use super::assignment::Dealer;
 use super::convoy::Convoy;
 use super::decode::Decode;
 use super::feed::{Feed, Layer, Layered, PartitionId, SourceFeed};
+use super::moment::Clocks;
 use super::outlets::{Outlet, Outlets};
 use super::ready::ReadyQueue;
 use super::segments::Segments;
 use super::stamp::{RequireStamp, Stamp};
 use super::task::SourceTask;
 use super::ticker::Ticker;
-use super::timekeeper::Findings;
+use super::timekeeper::{Findings, Timing};
+use super::turns::Turns;
+use crate::alignment::Group;
 use crate::connector::{Harvest, Source, Unreadable};
-use crate::flow::{Build, Lineage, Placement, Ration};
+use crate::flow::{Build, Placement, Ration};
 use crate::graph::{Graph, Port};
 use crate::node::Node;
 use crate::strategy::WatermarkStrategy;
@@ -53,14 +56,11 @@ impl<T: Send + 'static> SourcePlan<T> {
         self.retyped(move |_| Decode(Arc::clone(&decode)))
     }
 
-    pub fn stamp(
-        self,
-        stamp: impl Fn(&T) -> Result<Timestamp, BoxError> + Send + Sync + 'static,
-    ) -> Self {
-        let stamp = Arc::new(stamp);
-        self.layered(move |_| {
-            let stamp = Arc::clone(&stamp);
-            Stamp(move |record: &T| stamp(record))
+    pub fn stamp(self, assigner: impl TimestampAssigner<T>, node: Arc<Node>) -> Self {
+        let assigner = Arc::new(assigner);
+        self.layered(move |id| {
+            let cx = TimestampContext::new(node.metrics(id.name.clone()));
+            Stamp { assigner: Arc::clone(&assigner), cx, state: None }
         })
     }
 
@@ -88,15 +88,29 @@ impl<T: Send + 'static> SourcePlan<T> {
             graph.refuse(&node, problem);
         }
         let number = graph.next_source();
-        graph.add_head(move |build| self.build(number, &node, &main, build));
+        let alignment = self.strategy.as_ref().and_then(|strategy| strategy.alignment.as_ref());
+        let group = alignment.map(|(name, _)| graph.alignment_group(name));
+        graph.add_head(move |build| self.build(number, group, &node, &main, build));
     }
 
-    fn build(mut self, number: usize, node: &Arc<Node>, main: &Port<T>, build: &mut Build<'_>) {
-        if self.reader_has_timestamps {
+    fn build(
+        mut self,
+        number: usize,
+        group: Option<Group>,
+        node: &Arc<Node>,
+        main: &Port<T>,
+        build: &mut Build<'_>,
+    ) {
+        if self.reader_has_timestamps && build.settings.time == TimeCharacteristic::Event {
             self = self.layered(|_| RequireStamp);
         }
         let feed = Arc::new(Mutex::new(self.feed));
-        let strategy = self.strategy.unwrap_or_else(WatermarkStrategy::none);
+        let timing = match build.settings.time {
+            TimeCharacteristic::Ingestion => Timing::of_clock(),
+            TimeCharacteristic::Processing => Timing::none(),
+            _ => Timing::of_records(self.strategy.unwrap_or_else(WatermarkStrategy::none)),
+        };
+        let alignment = group.zip(timing.strategy.alignment.as_ref().map(|&(_, drift)| drift));
         let connect = |waker: &std::task::Waker| {
             let (sender, receiver) = crossbeam_channel::unbounded();
             ((sender, waker.clone()), receiver)
@@ -105,8 +119,7 @@ impl<T: Send + 'static> SourcePlan<T> {
             build.wakers(Placement::EveryWorker).iter().map(connect).unzip();
         let convoy = Convoy::new(assignments.len());
         let mut dealer = Some(Dealer::new(instances, number));
-        let lineage = Arc::new(Lineage::Root(node.index()));
-        build.add_task(Placement::EveryWorker, &lineage, |build| {
+        build.add_task(Placement::EveryWorker, None, |build| {
             let outlets = Outlets {
                 merge: Merge::new(1),
                 segments: Segments::new(),
@@ -121,15 +134,21 @@ impl<T: Send + 'static> SourcePlan<T> {
                 dealer: dealer.take(),
                 assignments: assignments[build.instance].clone(),
                 receipt: None,
-                strategy: strategy.clone(),
+                timing: timing.clone(),
                 partitions: Vec::new(),
-                ready: ReadyQueue::new(build.waker()),
-                convoy: convoy.join(build.instance, build.waker()),
-                is_ahead: false,
-                ticker: Ticker::new(strategy.needs_ticks(), build),
+                turns: Turns {
+                    ready: ReadyQueue::new(build.waker()),
+                    convoy: convoy.join(build.instance, build.waker()),
+                    is_ahead: false,
+                    aligner: alignment
+                        .as_ref()
+                        .map(|(group, drift)| group.join(*drift, build.waker())),
+                    has_partitions: false,
+                    is_draining: false,
+                },
+                ticker: Ticker::new(timing.strategy.needs_ticks(), build),
                 read_size: Ration::new(build),
-                blocked: Stopwatch::default(),
-                is_draining: false,
+                clocks: Clocks::default(),
                 harvest: Harvest::new(self.reader_has_timestamps),
                 found: Findings {
                     changes: Vec::new(),

@@ -1,18 +1,22 @@
 //! The layers that give a source's records their timestamps.
 
-use highwater_time::{BoxError, Timestamp};
+use std::sync::Arc;
+
+use highwater_time::{BoxError, Timestamp, TimestampAssigner, TimestampContext};
 
 use super::feed::{FeedReader, Layer};
 use crate::connector::{ReadStatus, SourceOutput};
 use crate::flow::{Batch, take_out};
 
-/// Sets each record's timestamp with a function of the record.
-pub(super) struct Stamp<F>(pub F);
+/// Sets each record's timestamp.
+pub(super) struct Stamp<T, A: TimestampAssigner<T>> {
+    pub assigner: Arc<A>,
+    pub cx: TimestampContext,
+    /// Made at the first read, when the context knows the time.
+    pub state: Option<A::State>,
+}
 
-impl<T, F> Layer<T, T> for Stamp<F>
-where
-    F: FnMut(&T) -> Result<Timestamp, BoxError> + Send + 'static,
-{
+impl<T: 'static, A: TimestampAssigner<T>> Layer<T, T> for Stamp<T, A> {
     fn read(
         &mut self,
         inner: &mut dyn FeedReader<T>,
@@ -21,8 +25,12 @@ where
     ) -> Result<ReadStatus, BoxError> {
         let status = inner.read(out)?;
         out.harvest.unstamped.clear();
+        let (assigner, cx) = (&*self.assigner, &mut self.cx);
+        cx.update(out.now, out.harvest.backlog);
+        let state = self.state.get_or_insert_with(|| assigner.start(cx));
         for (index, (ts, record)) in out.harvest.records.iter_mut().enumerate() {
-            match (self.0)(record) {
+            let existing = Some(*ts).filter(|&ts| ts != Timestamp::MIN);
+            match assigner.assign(state, record, existing, cx) {
                 Ok(time) => *ts = time,
                 Err(cause) => failed.push((index, cause)),
             }

@@ -5,18 +5,17 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use highwater_time::{BoxError, Progress, Stopwatch};
+use highwater_time::{BoxError, Progress, Watermark};
 
 use super::assignment::{Assignment, Dealer, Receipt, SharedFeed};
-use super::convoy::Member;
+use super::moment::{Clocks, Moment};
 use super::outlets::Outlets;
-use super::partition::Partition;
-use super::ready::ReadyQueue;
+use super::partition::{Partition, Partitions};
 use super::ticker::Ticker;
-use super::timekeeper::{Findings, Moment, Timekeeper};
+use super::timekeeper::{Findings, Timekeeper, Timing};
+use super::turns::Turns;
 use crate::connector::{Harvest, ReadStatus, SourceOutput};
 use crate::flow::{Flow, Ration, Step, Task};
-use crate::strategy::WatermarkStrategy;
 
 /// The merge's first input stands for partitions yet to be found. It holds the watermark until the
 /// first discovery, and keeps the source from ending until the last.
@@ -27,17 +26,13 @@ pub(super) struct SourceTask<T> {
     pub dealer: Option<Dealer>,
     pub assignments: Receiver<Assignment>,
     pub receipt: Option<Arc<Receipt>>,
-    pub strategy: WatermarkStrategy<T>,
-    /// Emptied when they end. Partition `i` is input `i + 1` of the merge.
-    pub partitions: Vec<Option<Box<Partition<T>>>>,
-    pub ready: ReadyQueue,
-    pub convoy: Member,
-    /// Whether it waits for the convoy. That is back-pressure too.
-    pub is_ahead: bool,
+    pub timing: Timing<T>,
+    /// Partition `i` is input `i + 1` of the merge.
+    pub partitions: Partitions<T>,
+    pub turns: Turns,
     pub ticker: Ticker,
     pub read_size: Ration,
-    pub blocked: Stopwatch,
-    pub is_draining: bool,
+    pub clocks: Clocks,
     pub harvest: Harvest<T>,
     pub found: Findings,
     pub outlets: Outlets<T>,
@@ -62,51 +57,52 @@ impl<T: Send + 'static> Task for SourceTask<T> {
 impl<T: Send + 'static> SourceTask<T> {
     fn follow_requests(&mut self, at: Moment, step: &mut Step<'_>) -> Result<(), BoxError> {
         step.running = Some(self.outlets.instance.index);
-        if !self.is_draining && step.requests.drain.load(Ordering::Acquire) {
-            self.is_draining = true;
-            (0..self.partitions.len()).for_each(|slot| self.ready.push(slot));
+        if !self.turns.is_draining && step.requests.drain.load(Ordering::Acquire) {
+            self.turns.is_draining = true;
+            (0..self.partitions.len()).for_each(|slot| self.turns.ready.push(slot));
         }
         if let Some(dealer) = &mut self.dealer {
-            dealer.poll(&self.feed, self.is_draining, at.elapsed, step)?;
+            dealer.poll(&self.feed, self.turns.is_draining, at.elapsed, step)?;
         }
         Ok(())
     }
 
     fn take_in(&mut self, mut at: Moment, step: &mut Step<'_>) -> Result<Flow, BoxError> {
         self.adopt_partitions(at, step);
-        self.ready.refresh(at.elapsed);
+        self.turns.ready.refresh(at.elapsed);
         if self.ticker.is_due(at.elapsed, step) {
             self.tick(at)?;
         }
         let mut flow = self.outlets.drain(step)?;
 
-        let (mut records, enough) = (0, self.read_size.get());
+        let was_ready = self.turns.ready.len();
+let (mut records, enough) = (0, self.read_size.get());
         while flow == Flow::Drained
             && records < enough
             && step.has_fuel()
-            && let Some(slot) = self.next_partition()
+            && let watermark = self.watermark()
+            && let Some(slot) = self.turns.next(&mut self.partitions, watermark, at)
         {
             step.begin(&self.outlets.instance);
             records += self.read(slot, at, step)?;
-            self.convoy.note_read(self.outlets.merge.progress().watermark, self.ready.len());
+            self.turns.note(slot, &self.partitions);
+            self.turns.convoy.note_read(self.turns.ready.len());
             flow = self.outlets.drain(step)?;
             at = self.moment(flow, step);
         }
-        self.ready.next_retry().into_iter().for_each(|retry| step.wake_at(retry));
+        self.turns.report(self.watermark());
+// Pausing a partition can free another task to go on.
+step.progressed |= self.turns.ready.len() != was_ready;
+        self.turns.ready.next_retry().into_iter().for_each(|retry| step.wake_at(retry));
         Ok(flow)
     }
 
-    fn next_partition(&mut self) -> Option<usize> {
-        let watermark = self.outlets.merge.progress().watermark;
-        self.is_ahead = !self.convoy.may_read(watermark, self.ready.len());
-        if self.is_ahead { None } else { self.ready.pop() }
+    fn watermark(&self) -> Option<Watermark> {
+        self.outlets.merge.progress().watermark
     }
 
     fn moment(&mut self, flow: Flow, step: &Step<'_>) -> Moment {
-        let elapsed = step.clock.elapsed();
-        self.blocked.set_running(flow == Flow::Held || self.is_ahead, elapsed);
-        let unblocked = elapsed.saturating_sub(self.blocked.read(elapsed));
-        Moment { now: step.clock.now(), elapsed, unblocked }
+        self.clocks.read(step.clock, flow == Flow::Held || self.turns.is_ahead)
     }
 
     fn adopt_partitions(&mut self, at: Moment, step: &mut Step<'_>) {
@@ -114,10 +110,17 @@ impl<T: Send + 'static> SourceTask<T> {
             self.receipt = self.receipt.take().or(receipt);
             step.progressed = true;
             for id in partitions {
-                let time = Timekeeper::new(&self.strategy, id.name.clone(), at);
-                self.partitions.push(Some(Box::new(Partition::new(id, time, self.ready.add()))));
+                let metrics = self.outlets.instance.node.metrics(id.name.clone());
+                let time = Timekeeper::new(&self.timing, metrics, at);
+                self.partitions.push(Some(Box::new(Partition::new(
+                    id,
+                    time,
+                    self.turns.ready.add(),
+                ))));
                 self.outlets.merge.add_input();
+                self.turns.note(self.partitions.len() - 1, &self.partitions);
             }
+            self.turns.has_partitions = true;
             let idle = Progress { watermark: None, idle: true };
             self.found.change(0, if is_last { Progress::ENDED } else { idle });
             self.outlets.take_changes(UNDISCOVERED, &mut self.found);
@@ -125,12 +128,13 @@ impl<T: Send + 'static> SourceTask<T> {
     }
 
     fn tick(&mut self, at: Moment) -> Result<(), BoxError> {
-        for (slot, partition) in self.partitions.iter_mut().enumerate() {
-            let Some(partition) = partition else { continue };
-            partition.owes_tick = self.ready.contains(slot);
+        for slot in 0..self.partitions.len() {
+            let Some(partition) = &mut self.partitions[slot] else { continue };
+            partition.owes_tick = self.turns.ready.contains(slot);
             if !partition.owes_tick {
                 partition.time.tick(0, at, &mut self.found).map_err(|e| partition.blame(e))?;
                 self.outlets.take_changes(slot + 1, &mut self.found);
+                self.turns.note(slot, &self.partitions);
             }
         }
         Ok(())
@@ -141,10 +145,13 @@ impl<T: Send + 'static> SourceTask<T> {
         let Self { harvest, found, .. } = self;
         let Some(partition) = &mut self.partitions[slot] else { return Ok(0) };
         harvest.backlog = partition.time.backlog();
-        let mut out = SourceOutput { harvest, limit: self.read_size.get(), now: at.now };
+        let most =
+            if self.turns.aligner.is_some() { partition.aligned_read_size() } else { usize::MAX };
+        let mut out = SourceOutput { harvest, limit: self.read_size.get().min(most), now: at.now };
         let status = partition
-            .read(&self.feed, self.is_draining, &mut out)
+            .read(&self.feed, self.turns.is_draining, &mut out)
             .map_err(|e| partition.blame(e))?;
+        harvest.unstamped.clear();
         let count = harvest.records.len() + harvest.rejected.len();
         let took = step.clock.elapsed().saturating_sub(at.elapsed);
         self.read_size.adapt(count, took);
@@ -152,7 +159,7 @@ impl<T: Send + 'static> SourceTask<T> {
 
         let time = &mut partition.time;
         time.set_backlog(harvest.backlog);
-        let mut timed = time.observe(&harvest.records, harvest.marks.drain(..), at, found);
+        let mut timed = time.observe(&mut harvest.records, harvest.marks.drain(..), at, found);
         time.set_waiting(status != ReadStatus::More, at);
         if timed.is_ok() && std::mem::take(&mut partition.owes_tick) {
             timed = time.tick(harvest.records.len(), at, found);
@@ -165,12 +172,12 @@ impl<T: Send + 'static> SourceTask<T> {
         self.outlets.take_records(&partition.id.name, harvest, found)?;
 
         match status {
-            ReadStatus::More => self.ready.push(slot),
+            ReadStatus::More => self.turns.ready.push(slot),
             ReadStatus::Pending => {}
             ReadStatus::RetryIn(wait) => {
                 // A wait of zero would keep a virtual clock from ever moving.
                 let wait = wait.max(Duration::from_micros(1));
-                self.ready.push_at(slot, at.elapsed.saturating_add(wait));
+                self.turns.ready.push_at(slot, at.elapsed.saturating_add(wait));
             }
             ReadStatus::End => self.partitions[slot] = None,
         }

@@ -1,22 +1,62 @@
 //! One partition's watermark and idle state.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_time::{
-    Backlog, BoxError, Progress, Stopwatch, Timestamp, Verdict, Watermark, WatermarkContext,
+    Backlog, BoxError, MetricGroup, Progress, Stopwatch, Timestamp, Verdict, Watermark,
+    WatermarkContext, WatermarkGenerator,
 };
 
+use super::moment::Moment;
 use crate::connector::Mark;
 use crate::strategy::{Tracker, WatermarkStrategy};
 
-/// The clocks at one moment.
-#[derive(Clone, Copy)]
-pub(super) struct Moment {
-    pub now: Timestamp,
-    pub elapsed: Duration,
-    /// Like `elapsed`, but it stands still under back-pressure.
-    pub unblocked: Duration,
+/// Where timestamps and watermarks come from.
+pub(super) struct Timing<T> {
+    pub strategy: WatermarkStrategy<T>,
+    heeds_reader: bool,
+    stamps_clock: bool,
+}
+
+impl<T: 'static> Timing<T> {
+    pub fn of_records(strategy: WatermarkStrategy<T>) -> Self {
+        Self { strategy, heeds_reader: true, stamps_clock: false }
+    }
+
+    pub fn of_clock() -> Self {
+        Self {
+            strategy: WatermarkStrategy::custom(WallClock),
+            heeds_reader: false,
+            stamps_clock: true,
+        }
+    }
+
+    pub fn none() -> Self {
+        Self { strategy: WatermarkStrategy::none(), heeds_reader: false, stamps_clock: false }
+    }
+}
+
+impl<T> Clone for Timing<T> {
+    fn clone(&self) -> Self {
+        Self { strategy: self.strategy.clone(), ..*self }
+    }
+}
+
+/// The watermark is the greatest reading of the wall clock.
+struct WallClock;
+
+impl<T> WatermarkGenerator<T> for WallClock {
+    type State = ();
+
+    fn start(&self, _: &mut WatermarkContext) {}
+
+    fn on_event(&self, (): &mut (), _: &T, ts: Timestamp, cx: &mut WatermarkContext) {
+        cx.advance(ts);
+    }
+
+    fn on_tick(&self, (): &mut (), cx: &mut WatermarkContext) {
+        cx.advance(cx.now());
+    }
 }
 
 /// What a [`Timekeeper`] found in a batch.
@@ -32,18 +72,33 @@ pub(super) struct Timekeeper<T> {
     tracker: Box<dyn Tracker<T>>,
     cx: WatermarkContext,
     published: Verdict,
+    heeds_reader: bool,
+    stamps_clock: bool,
     idle_timeout: Option<Duration>,
     /// For how long the partition has been asked and had nothing.
     quiet: Stopwatch,
 }
 
 impl<T: 'static> Timekeeper<T> {
-    pub fn new(strategy: &WatermarkStrategy<T>, name: Arc<str>, at: Moment) -> Self {
-        let mut cx = WatermarkContext::new(name);
+    pub fn new(timing: &Timing<T>, metrics: MetricGroup, at: Moment) -> Self {
+        let Timing { ref strategy, heeds_reader, stamps_clock } = *timing;
+        let mut cx = WatermarkContext::new(metrics);
         let published = cx.verdict();
         cx.set_clocks(at.now, at.elapsed);
         let (tracker, idle_timeout) = (strategy.start(&mut cx), strategy.idle_timeout);
-        Self { tracker, cx, published, idle_timeout, quiet: Stopwatch::default() }
+        Self {
+            tracker,
+            cx,
+            published,
+            heeds_reader,
+            stamps_clock,
+            idle_timeout,
+            quiet: Stopwatch::default(),
+        }
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.published
     }
 
     pub fn backlog(&self) -> Option<Backlog> {
@@ -66,14 +121,18 @@ impl<T: 'static> Timekeeper<T> {
     /// Follows one read: its records, and what the reader said between them.
     pub fn observe(
         &mut self,
-        records: &[(Timestamp, T)],
+        records: &mut [(Timestamp, T)],
         marks: impl Iterator<Item = (usize, Mark)>,
         at: Moment,
         found: &mut Findings,
     ) -> Result<(), BoxError> {
         self.cx.set_clocks(at.now, at.elapsed);
-        let mut seen = 0;
-        for (index, mark) in marks {
+        if self.stamps_clock {
+            let now = at.now.max(self.published.floor);
+            records.iter_mut().for_each(|(ts, _)| *ts = now);
+        }
+        let (mut seen, heeds_reader) = (0, self.heeds_reader);
+        for (index, mark) in marks.filter(|_| heeds_reader) {
             self.scan(&records[..index], seen, found)?;
             seen = index;
             let floor = self.cx.verdict().floor;

@@ -110,6 +110,13 @@ impl<T: 'static> WatermarkStrategy<T> {
         Ok(())
     }
 
+    /// What keeps the strategy from working in mid-stream, if anything.
+    #[doc(hidden)]
+    pub fn mid_stream_problem(&self) -> Option<String> {
+        let aligned = "only a source can be paused; move `with_alignment` to the source's strategy";
+        self.check().err().or_else(|| self.alignment.as_ref().map(|_| aligned.into()))
+    }
+
     pub(crate) fn needs_ticks(&self) -> bool {
         self.follows_clock || self.idle_timeout.is_some()
     }

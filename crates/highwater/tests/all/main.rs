@@ -10,3 +10,6 @@ mod operators;
 mod refusals;
 mod support;
 mod windows;
+mod alignment;
+mod assigners;
+mod wall_clock;

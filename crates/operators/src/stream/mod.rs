@@ -1,5 +1,6 @@
 //! [`Stream`], and how operators attach to it. Its methods are in the modules below, by topic.
 
+mod reassign;
 mod sinks;
 mod source;
 mod timing;
@@ -131,7 +132,9 @@ impl<T: Send + 'static> Input<T> {
     }
 
     pub fn require_event_time(&self) {
-        self.timing.problem().into_iter().for_each(|problem| self.refuse(problem));
+        if let Some(problem) = self.timing.problem() {
+            self.graph.refuse_in_event_time(&self.node, problem);
+        }
     }
 
     pub fn output<U>(&self, ports: Vec<Port<U>>, contents: &'static str) -> Stream<U> {

@@ -64,7 +64,7 @@ impl<T: Send + 'static> Input<T> {
         let (make, handle) = (Arc::new(make), SinkNode(Arc::clone(&node)));
         ports[0].connect(move |build| {
             let (make, instance) = (Arc::clone(&make), build.instance);
-            let has_timestamps = timing.without_timestamps.is_none();
+            let has_timestamps = timing.has_timestamps(build.settings.time);
             Box::new(SinkStage::new(move || make(instance), &node, has_timestamps, build))
         });
         handle

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use highwater_core::plumbing::{Graph, Port, SourcePlan};
 use highwater_core::{Source, Unreadable, WatermarkStrategy};
-use highwater_time::{BoxError, Timestamp};
+use highwater_time::{BoxError, Timestamp, TimestampAssigner, TimestampContext};
 
 use super::{Stream, Timing};
 use crate::stateless::SplitLate;
@@ -19,6 +19,7 @@ impl<T: Send + 'static> Stream<T> {
         let node = graph.node("source");
         let timing = Timing {
             late_from: None,
+            is_windowed: false,
             without_timestamps: (!source.has_timestamps()).then(|| Arc::clone(&node)),
             without_watermarks: (!source.has_watermarks()).then(|| Arc::clone(&node)),
         };
@@ -53,11 +54,29 @@ impl<T: Send + 'static> Stream<T> {
     /// Gives each record its event time. A record for which `time` fails is
     /// [unreadable](Self::skip_unreadable).
     pub fn try_timestamps(
-        mut self,
+        self,
         time: impl Fn(&T) -> Result<Timestamp, BoxError> + Send + Sync + 'static,
     ) -> Self {
+        self.timestamps_with(move |record, _, _| time(record))
+    }
+
+    /// Like [`try_timestamps`](Self::try_timestamps), but `time` also sees the timestamp that the
+    /// record already carries, and its partition's name, backlog and metrics.
+    pub fn timestamps_with(
+        self,
+        time: impl Fn(&T, Option<Timestamp>, &mut TimestampContext) -> Result<Timestamp, BoxError>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.timestamp_assigner(StatelessAssigner(time))
+    }
+
+    /// Gives each record its event time, with an assigner that has state for each partition.
+    pub fn timestamp_assigner(mut self, assigner: impl TimestampAssigner<T>) -> Self {
         self.timing.without_timestamps = None;
-        self.replan("timestamps", |plan| plan.stamp(time))
+        let node = Arc::clone(&self.node);
+        self.replan("timestamps", |plan| plan.stamp(assigner, node))
     }
 
     /// Gives each partition a watermark. Watermarks that the source sends itself still count.
@@ -99,7 +118,10 @@ impl<T: Send + 'static> Stream<T> {
             return (input.apply(Some(port), |_| SplitLate::default()), late);
         }
         if let Some(problem) = self.timing.problem() {
-            self.graph.refuse(&self.node, format!("`split_late` cannot work yet: {problem}"));
+            self.graph.refuse_in_event_time(
+                &self.node,
+                format!("`split_late` cannot work yet: {problem}"),
+            );
         }
         let port = Port::default();
         let late =
@@ -133,10 +155,36 @@ impl<T: Send + 'static> Stream<T> {
         if plan.is_none() {
             let problem = format!(
                 "`{method}` acts on each partition, so it must come directly after `source`, before \
-                 any operator or clone; to parse records first, use `decode` there"
+                 any operator or clone; to parse records first, use `decode` there, or to keep time by \
+                 worker, `reassign_timestamps` and `reassign_watermarks`"
             );
             self.graph.refuse(&self.node, problem);
         }
         plan
+    }
+}
+
+struct StatelessAssigner<F>(F);
+
+impl<T, F> TimestampAssigner<T> for StatelessAssigner<F>
+where
+    F: Fn(&T, Option<Timestamp>, &mut TimestampContext) -> Result<Timestamp, BoxError>
+        + Send
+        + Sync
+        + 'static,
+{
+    type State = ();
+
+    fn start(&self, _: &mut TimestampContext) {}
+
+    #[inline]
+    fn assign(
+        &self,
+        (): &mut (),
+        record: &T,
+        existing: Option<Timestamp>,
+        cx: &mut TimestampContext,
+    ) -> Result<Timestamp, BoxError> {
+        (self.0)(record, existing, cx)
     }
 }

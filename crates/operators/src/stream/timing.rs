@@ -3,18 +3,22 @@
 use std::sync::Arc;
 
 use highwater_core::plumbing::Node;
+use highwater_time::TimeCharacteristic;
 
-/// Each field names the operator upstream that is to blame.
+/// The nodes are those upstream that are to blame.
 #[derive(Clone, Default)]
 pub(crate) struct Timing {
     pub without_timestamps: Option<Arc<Node>>,
     pub without_watermarks: Option<Arc<Node>>,
     pub late_from: Option<Arc<Node>>,
+    /// Whether it has passed an operator that works in time.
+    pub is_windowed: bool,
 }
 
 impl Timing {
     pub fn and(self, other: &Self) -> Self {
         Self {
+            is_windowed: self.is_windowed && other.is_windowed,
             late_from: self.late_from.or_else(|| other.late_from.clone()),
             without_timestamps: self
                 .without_timestamps
@@ -29,11 +33,19 @@ impl Timing {
         Self { late_from: Some(Arc::clone(node)), ..self.clone() }
     }
 
+    pub fn has_timestamps(&self, time: TimeCharacteristic) -> bool {
+        match time {
+            TimeCharacteristic::Ingestion => true,
+            TimeCharacteristic::Processing => self.is_windowed,
+            _ => self.without_timestamps.is_none(),
+        }
+    }
+
     pub fn problem(&self) -> Option<String> {
         if let Some(node) = &self.late_from {
             return Some(format!(
                 "it works in event time, but the late records of {node} are behind their \
-                 watermark and would be late again; send them to a sink"
+                 watermark and would be late again; send them to a sink, or call `reassign_watermarks`"
             ));
         }
         if let Some(source) = &self.without_timestamps {
@@ -44,7 +56,8 @@ impl Timing {
         }
         let source = self.without_watermarks.as_ref()?;
         Some(format!(
-            "it waits for watermarks, but {source} has none; call `watermarks` on that source, \
+            "it waits for watermarks, but {source} has none; call `watermarks` on a source, or \
+             `reassign_watermarks` elsewhere, \
              with `WatermarkStrategy::none()` if waiting for the end of the input is what you want"
         ))
     }

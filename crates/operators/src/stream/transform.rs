@@ -153,7 +153,7 @@ impl<T: Data> Stream<T> {
         let input = self.attach("sort_by_time");
         input.require_event_time();
         let tie_break = Arc::new(tie_break);
-        let input = input.gather(Placement::FirstWorker);
+        let input = input.gather(Placement::FirstWorker).follow_processing_time();
         input.apply(None, move |_| Sort::new(Arc::clone(&tie_break)))
     }
 }

@@ -1,0 +1,111 @@
+//! Makes watermarks anew in mid-stream.
+
+use std::mem;
+use std::sync::Arc;
+
+use highwater_time::{BoxError, MetricGroup, Progress};
+
+use super::moment::Clocks;
+use super::segments::Segments;
+use super::ticker::Ticker;
+use super::timekeeper::{Findings, Timekeeper, Timing};
+use crate::flow::{Batch, Build, Flow, Inlet, Signal, Step};
+use crate::graph::Port;
+use crate::node::{Instance, Node};
+use crate::strategy::WatermarkStrategy;
+
+/// Treats all that passes one worker as a partition. Of the watermarks and idleness that come from
+/// upstream, only the end goes on.
+pub struct Retimer<T> {
+    instance: Instance,
+    metrics: Option<MetricGroup>,
+    timing: Timing<T>,
+    /// Made in the first step, where a panic is caught.
+    time: Option<Timekeeper<T>>,
+    ticker: Ticker,
+    clocks: Clocks,
+    input: Batch<T>,
+    signal: Option<Signal>,
+    has_ended: bool,
+    segments: Segments<T>,
+    batch: Batch<T>,
+    next: Box<dyn Inlet<T>>,
+}
+
+impl<T: Send + 'static> Retimer<T> {
+    /// Without a strategy, records and watermarks take the time of the wall clock.
+    pub fn new(
+        strategy: Option<WatermarkStrategy<T>>,
+        node: &Arc<Node>,
+        next: &Port<T>,
+        build: &mut Build<'_>,
+    ) -> Self {
+        let timing = strategy.map_or_else(Timing::of_clock, Timing::of_records);
+        Self {
+            instance: node.new_instance(),
+            metrics: Some(node.metrics(format!("worker {}", build.instance).into())),
+            ticker: Ticker::new(timing.strategy.needs_ticks(), build),
+            timing,
+            time: None,
+            clocks: Clocks::default(),
+            input: Vec::new(),
+            signal: None,
+            has_ended: false,
+            segments: Segments::new(),
+            batch: Vec::new(),
+            next: build.with_new_watermarks(|build| next.build(build)),
+        }
+    }
+
+    /// Turns what was delivered, and a tick if one is due, into segments.
+    fn keep_time(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        let at = self.clocks.read(step.clock, false);
+        step.running = Some(self.instance.index);
+        if let Some(metrics) = self.metrics.take() {
+            self.time = Some(Timekeeper::new(&self.timing, metrics, at));
+        }
+        let Some(time) = &mut self.time else { return Ok(()) };
+        let mut found = Findings::default();
+        time.observe(&mut self.input, std::iter::empty(), at, &mut found)?;
+        time.set_waiting(true, at);
+        self.has_ended = matches!(self.signal.take(), Some(Signal::Progress(p)) if p.has_ended());
+        if self.has_ended || self.ticker.is_due(at.elapsed, step) {
+            time.tick(self.input.len(), at, &mut found)?;
+        }
+        if self.has_ended {
+            found.change(self.input.len(), Progress::ENDED);
+        }
+        found.changes.into_iter().for_each(|(at, progress)| self.segments.cut(at, progress));
+        self.segments.load(&mut self.input);
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Inlet<T> for Retimer<T> {
+    fn deliver(&mut self, batch: &mut Batch<T>, signal: Option<Signal>) {
+        mem::swap(&mut self.input, batch);
+        self.signal = signal;
+    }
+
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
+        while self.next.drain(step)? == Flow::Drained {
+            if self.segments.is_empty() && !self.has_ended {
+                self.keep_time(step)?;
+            }
+            if self.segments.is_empty() {
+                return Ok(Flow::Drained);
+            }
+            if !step.begin(&self.instance) {
+                break;
+            }
+            let signal = self.segments.next(&mut self.batch);
+            self.next.deliver(&mut self.batch, signal);
+        }
+        self.clocks.read(step.clock, true);
+        Ok(Flow::Held)
+    }
+
+    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        self.next.flush(step)
+    }
+}
