@@ -25,7 +25,7 @@ mod strategy;
 
 pub use connector::{
     Discovery, OpenContext, Origin, ReadStatus, Reader, Sink, SinkContext, Source, SourceOutput,
-    Unreadable,
+    Unreadable, WithMetadata,
 };
 pub use data::{Data, Key};
 pub use error::Error;

@@ -7,9 +7,11 @@ pub mod codec;
 mod error;
 mod field;
 mod format;
+mod output_time;
 mod time;
 
 pub use error::DecodeError;
 pub use field::Field;
 pub use format::Format;
+pub use output_time::{EventRow, OutputTimestamp};
 pub use time::parse_time;

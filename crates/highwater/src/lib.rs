@@ -57,7 +57,7 @@ pub use highwater_time::{
 /// Where records come from, and the traits for a source of your own.
 pub mod sources {
     pub use highwater_core::{
-        Discovery, OpenContext, Origin, ReadStatus, Reader, Source, SourceOutput,
+        Discovery, OpenContext, Origin, ReadStatus, Reader, Source, SourceOutput, WithMetadata,
     };
     pub use highwater_sources::*;
 }
@@ -65,6 +65,7 @@ pub mod sources {
 /// Where results go, and the trait for a sink of your own.
 pub mod sinks {
     pub use highwater_core::{Sink, SinkContext};
+    pub use highwater_formats::{EventRow, OutputTimestamp};
     pub use highwater_sinks::*;
 }
 

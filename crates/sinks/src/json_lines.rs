@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use highwater_core::{Sink, SinkContext};
+use highwater_formats::OutputTimestamp;
 use highwater_formats::codec::write_json_line;
 use highwater_time::BoxError;
 use serde::Serialize;
@@ -23,16 +24,29 @@ const BUFFER_BYTES: usize = 64 * 1024;
 pub struct JsonLines<W> {
     writer: W,
     lines: Vec<u8>,
+    timestamps: Option<OutputTimestamp>,
 }
 
 impl<W: Write> JsonLines<W> {
     /// A sink that writes to `writer`.
     pub fn new(writer: W) -> Self {
-        Self { writer, lines: Vec::new() }
+        Self { writer, lines: Vec::new(), timestamps: None }
+    }
+
+    /// Sets `dt` and `meta.dt` in each row, as [`OutputTimestamp::stamp_json`] does. A row on which
+    /// the strategy fails stops the job. For rows that call their times something else, see
+    /// [`Stamped`](crate::Stamped).
+    #[must_use]
+    pub fn timestamps(self, strategy: OutputTimestamp) -> Self {
+        Self { timestamps: Some(strategy), ..self }
     }
 
     fn add(&mut self, record: &impl Serialize) -> Result<(), BoxError> {
         write_json_line(record, &mut self.lines)?;
+        self.hand_over_if_full()
+    }
+
+    fn hand_over_if_full(&mut self) -> Result<(), BoxError> {
         if self.lines.len() >= BUFFER_BYTES {
             self.hand_over()?;
         }
@@ -47,8 +61,11 @@ impl<W: Write> JsonLines<W> {
 }
 
 impl<T: Serialize, W: Write + Send + 'static> Sink<T> for JsonLines<W> {
-    fn write(&mut self, record: T, _: &SinkContext<'_>) -> Result<(), BoxError> {
-        self.add(&record)
+    fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        let Some(strategy) = self.timestamps else { return self.add(&record) };
+        strategy.stamp_json(&record, cx.timestamp(), cx.now(), &mut self.lines)?;
+        self.lines.push(b'\n');
+        self.hand_over_if_full()
     }
 
     fn flush(&mut self) -> Result<(), BoxError> {

@@ -64,6 +64,12 @@ impl Timestamp {
         }
     }
 
+    /// The timestamp for a count of nanoseconds that may be out of range.
+    #[doc(hidden)]
+    pub fn checked(nanos: i128) -> Result<Self, TimeError> {
+        nanos.try_into().map(Self).map_err(|_| TimeError::out_of_range(nanos, "nanoseconds"))
+    }
+
     /// The nearest timestamp to a count of nanoseconds that may be out of range.
     #[doc(hidden)]
     #[inline]
@@ -138,8 +144,7 @@ impl TryFrom<SystemTime> for Timestamp {
     type Error = TimeError;
 
     fn try_from(time: SystemTime) -> Result<Self, TimeError> {
-        let nanos = system_nanos(time);
-        nanos.try_into().map(Self).map_err(|_| TimeError::out_of_range(nanos, "nanoseconds"))
+        Self::checked(system_nanos(time))
     }
 }
 

@@ -1,10 +1,12 @@
 //! The contracts that sources and sinks fulfil.
 
+mod metadata;
 mod sink;
 mod source;
 mod source_output;
 mod unreadable;
 
+pub use metadata::WithMetadata;
 pub use sink::{Sink, SinkContext};
 pub use source::{Discovery, OpenContext, ReadStatus, Reader, Source};
 pub use source_output::SourceOutput;

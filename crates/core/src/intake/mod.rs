@@ -4,6 +4,7 @@ mod assignment;
 mod convoy;
 mod decode;
 mod feed;
+mod metadata;
 mod moment;
 mod outlets;
 mod partition;

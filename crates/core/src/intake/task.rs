@@ -76,7 +76,7 @@ impl<T: Send + 'static> SourceTask<T> {
         let mut flow = self.outlets.drain(step)?;
 
         let was_ready = self.turns.ready.len();
-let (mut records, enough) = (0, self.read_size.get());
+        let (mut records, enough) = (0, self.read_size.get());
         while flow == Flow::Drained
             && records < enough
             && step.has_fuel()
@@ -91,8 +91,8 @@ let (mut records, enough) = (0, self.read_size.get());
             at = self.moment(flow, step);
         }
         self.turns.report(self.watermark());
-// Pausing a partition can free another task to go on.
-step.progressed |= self.turns.ready.len() != was_ready;
+        // Pausing a partition can free another task to go on.
+        step.progressed |= self.turns.ready.len() != was_ready;
         self.turns.ready.next_retry().into_iter().for_each(|retry| step.wake_at(retry));
         Ok(flow)
     }

@@ -1,5 +1,6 @@
 //! [`Stream`], and how operators attach to it. Its methods are in the modules below, by topic.
 
+mod metadata;
 mod reassign;
 mod sinks;
 mod source;

@@ -1,0 +1,47 @@
+//! Gives typed rows their output timestamps on the way into any sink.
+
+use highwater_core::{Sink, SinkContext};
+use highwater_formats::{EventRow, OutputTimestamp};
+use highwater_time::BoxError;
+
+/// A sink that sets the times of each [`EventRow`], then hands it to another sink. A row on which
+/// the strategy fails stops the job.
+#[derive(Debug)]
+pub struct Stamped<S> {
+    sink: S,
+    strategy: OutputTimestamp,
+}
+
+impl<S> Stamped<S> {
+    /// Puts `strategy` in front of `sink`.
+    pub fn new(sink: S, strategy: OutputTimestamp) -> Self {
+        Self { sink, strategy }
+    }
+}
+
+impl<T: EventRow, S: Sink<T>> Sink<T> for Stamped<S> {
+    fn open(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.sink.open(cx)
+    }
+
+    fn is_ready(&mut self, cx: &SinkContext<'_>) -> Result<bool, BoxError> {
+        self.sink.is_ready(cx)
+    }
+
+    fn write(&mut self, mut row: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.strategy.stamp(&mut row, cx.timestamp(), cx.now())?;
+        self.sink.write(row, cx)
+    }
+
+    fn on_progress(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.sink.on_progress(cx)
+    }
+
+    fn flush(&mut self) -> Result<(), BoxError> {
+        self.sink.flush()
+    }
+
+    fn finish(&mut self) -> Result<(), BoxError> {
+        self.sink.finish()
+    }
+}
