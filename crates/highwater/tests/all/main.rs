@@ -1,5 +1,7 @@
 //! Tests of whole pipelines, through the public API.
 
+mod alignment;
+mod assigners;
 mod back_pressure;
 mod files;
 mod idleness;
@@ -11,7 +13,5 @@ mod operators;
 mod output_timestamps;
 mod refusals;
 mod support;
-mod windows;
-mod alignment;
-mod assigners;
 mod wall_clock;
+mod windows;
