@@ -1,0 +1,42 @@
+//! Runs recorded scenarios as pipelines, and reports what they did. It only translates: every
+//! decision about time is the library's.
+
+mod driver;
+mod policy;
+
+use std::io::{BufRead, Write};
+
+use highwater::BoxError;
+use serde::{Deserialize, Serialize};
+
+use driver::{Change, drive};
+use policy::PolicyScenario;
+
+#[derive(Deserialize)]
+struct Header {
+    name: String,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    name: String,
+    observed: Vec<Change>,
+}
+
+/// Writes a line of JSON for each scenario in `input`, and stops at the first that cannot be run.
+pub fn answer_all(input: impl BufRead, mut output: impl Write) -> Result<(), BoxError> {
+    for (line, number) in input.lines().zip(1..) {
+        let locate = |error: BoxError| format!("the scenario on line {number}: {error}");
+        let line = line.map_err(|error| locate(error.into()))?;
+        if !line.trim().is_empty() {
+            writeln!(output, "{}", serde_json::to_string(&answer(&line).map_err(locate)?)?)?;
+        }
+    }
+    Ok(output.flush()?)
+}
+
+fn answer(line: &str) -> Result<Answer, BoxError> {
+    let Header { name } = serde_json::from_str(line)?;
+    let observed = drive(&serde_json::from_str::<PolicyScenario>(line)?)?;
+    Ok(Answer { name, observed })
+}
