@@ -1,9 +1,12 @@
 //! Tests of whole pipelines, through the public API.
 
+mod adaptive_lag;
 mod alignment;
 mod assigners;
 mod back_pressure;
+mod custom_generators;
 mod files;
+mod guards;
 mod idleness;
 mod intake;
 mod lifecycle;
@@ -11,6 +14,7 @@ mod metadata;
 mod model;
 mod operators;
 mod output_timestamps;
+mod policies;
 mod refusals;
 mod support;
 mod wall_clock;
