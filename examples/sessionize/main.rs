@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use highwater::formats::Format;
 use highwater::sinks::JsonLines;
-use highwater::{Error, Report, Session, Timestamp, WatermarkStrategy};
+use highwater::{Error, Report, Session, Timestamp};
 use highwater_examples::{Common, conclude, positive_duration, show_first_few};
 use serde::{Deserialize, Serialize};
 
@@ -58,7 +58,7 @@ fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Result<Report
     // Judging lateness file by file makes the result the same however the threads interleave.
     let (on_time, late) = events
         .timestamps(|event| event.at)
-        .watermarks(WatermarkStrategy::bounded_out_of_orderness(args.common.lag))
+        .watermarks(args.common.watermarks(args.gap))
         .split_late();
     late.discard();
 

@@ -41,6 +41,17 @@ fn only_readable_records_of_the_same_file_make_a_record_late() {
 }
 
 #[test]
+fn an_outlier_is_kept_and_makes_nothing_late() {
+    let file = tempfile::NamedTempFile::with_suffix(".csv").unwrap();
+    fs::write(&file, "t,k\n2030-01-01 00:00:00,7\n2024-01-01 00:00:00,7\n").unwrap();
+    for (outliers, sessions, late) in [("0", 1, 1), ("1", 2, 0)] {
+        let path = file.path().to_str().unwrap();
+        let (rows, totals) = run(&[path, "--key", "k", "--time", "t", "--outliers", outliers]);
+        assert_eq!((rows.lines().count(), totals), (sessions, [2, late, 0]));
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_not_a_failure() {
     let (reader, writer) = io::pipe().unwrap();
     drop(reader);

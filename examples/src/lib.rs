@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use highwater::sources::Files;
-use highwater::{Error, Pipeline, Report, Unreadable};
+use highwater::{Error, Pipeline, Report, Unreadable, WatermarkStrategy};
 
 /// The flags of every app.
 #[derive(clap::Args, Debug)]
@@ -21,6 +21,11 @@ pub struct Common {
     #[arg(long, default_value = "60s", value_name = "DURATION", value_parser = duration)]
     pub lag: Duration,
 
+    /// Leave out each file's N latest times when judging what is late, so that a few wrong clocks
+    /// do no harm. Their records still count
+    #[arg(long, default_value = "0", value_name = "N")]
+    pub outliers: usize,
+
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub workers: Option<NonZeroUsize>,
@@ -33,6 +38,14 @@ impl Common {
             Some(workers) => Pipeline::new().workers(workers.get()),
             None => Pipeline::new(),
         }
+    }
+
+    /// The watermarks that were asked for. A file that gets more than `max_drift` ahead of the
+    /// others waits, so that memory does not grow with the length of the files.
+    pub fn watermarks<T: 'static>(&self, max_drift: Duration) -> WatermarkStrategy<T> {
+        WatermarkStrategy::bounded_out_of_orderness(self.lag)
+            .with_outliers(self.outliers)
+            .with_alignment("input", max_drift)
     }
 
     /// The files that were named, or else the app's sample.

@@ -1,4 +1,4 @@
-//! Counts words in windows of event time, and prints each window once it is complete.
+//! Counts words in windows of time, and prints each window once it is complete.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use clap::Parser;
 use highwater::sinks::JsonLines;
-use highwater::{Error, Report, Timestamp, Tumbling, WatermarkStrategy};
+use highwater::sources::Files;
+use highwater::{Error, Pipeline, Report, Stream, TimeCharacteristic, Timestamp, Tumbling};
 use highwater_examples::{Common, conclude, positive_duration, show_first_few};
 use serde::Serialize;
 
@@ -14,14 +15,14 @@ use serde::Serialize;
 ///
 /// A word is a run of letters and digits in any script, in lower case.
 #[derive(Parser)]
-#[command(name = "word_count", version, mut_arg("files", |f| f.requires_all(["time", "text"])))]
+#[command(name = "word_count", version)]
 struct Args {
-    /// The field that holds the time
-    #[arg(long, value_name = "FIELD")]
+    /// The field that holds the time. Without it, files are plain lines, timed as they are read
+    #[arg(long, value_name = "FIELD", requires = "text")]
     time: Option<String>,
 
     /// The field that holds the text
-    #[arg(long, value_name = "FIELD")]
+    #[arg(long, value_name = "FIELD", requires = "time")]
     text: Option<String>,
 
     /// The length of a window, as in 500ms, 10s, 30m, 1h or 7d
@@ -50,7 +51,8 @@ fn words(text: &str) -> impl Iterator<Item = String> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(str::to_lowercase)
 }
 
-fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Error> {
+/// The texts of the records that are on time, in event time.
+fn timed_texts(args: &Args) -> (Pipeline, Stream<String>) {
     let names = [args.time.as_deref().unwrap_or("time"), args.text.as_deref().unwrap_or("text")];
     let files = args.common.files_or("sample.jsonl", include_str!("sample.jsonl"));
     let messages = files
@@ -63,12 +65,26 @@ fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report
     // Judging lateness file by file makes the result the same however the threads interleave.
     let (on_time, late) = messages
         .timestamps(|message| message.at)
-        .watermarks(WatermarkStrategy::bounded_out_of_orderness(args.common.lag))
+        .watermarks(args.common.watermarks(args.window))
         .split_late();
     late.discard();
+    (pipeline, on_time.map(|message| message.text))
+}
 
-    on_time
-        .flat_map_with(|message, out| words(&message.text).for_each(|word| out.emit(word)))
+/// Every line, in ingestion time.
+fn plain_lines(args: &Args) -> (Pipeline, Stream<String>) {
+    let pipeline = args.common.pipeline().time_characteristic(TimeCharacteristic::Ingestion);
+    let lines = Files::new(&args.common.files).lines();
+    let (lines, unreadable) = pipeline.source(lines).id("input").split_unreadable();
+    unreadable.for_each(show_first_few());
+    (pipeline, lines)
+}
+
+fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Error> {
+    let is_plain = args.time.is_none() && !args.common.files.is_empty();
+    let (pipeline, texts) = if is_plain { plain_lines(args) } else { timed_texts(args) };
+    texts
+        .flat_map_with(|text, out| words(&text).for_each(|word| out.emit(word)))
         .key_by_ref(|word| word)
         .window(Tumbling::of(args.window))
         .aggregate(|a| a.count())

@@ -34,7 +34,22 @@ fn words_are_split_before_they_are_lower_cased() {
 }
 
 #[test]
-fn a_file_needs_both_field_names() {
+fn without_a_time_field_plain_lines_are_counted_as_they_are_read() {
+    let [input, output] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&input, "High tide\n\nlow tide").unwrap();
+    // A window of a century, so that the run does not straddle two.
+    let args = Args::parse_from(["word_count", input.path().to_str().unwrap(), "--window=36525d"]);
+    let report = word_count(&args, output.reopen().unwrap()).unwrap();
+
+    let rows = std::fs::read_to_string(output).unwrap();
+    let counts: Vec<_> = rows.lines().map(|row| row.split_once(r#""word":"#).unwrap().1).collect();
+    assert_eq!(counts, [r#""high","count":1}"#, r#""low","count":1}"#, r#""tide","count":2}"#]);
+    assert_eq!([report.read(), report.late(), report.unreadable()], [3, 0, 0]);
+}
+
+#[test]
+fn the_field_names_come_together() {
+    assert!(Args::try_parse_from(["word_count", "a.csv", "--text", "x"]).is_err());
     assert!(Args::try_parse_from(["word_count", "a.csv", "--time", "t"]).is_err());
     assert!(Args::try_parse_from(["word_count", "a.csv", "--time", "t", "--text", "x"]).is_ok());
 }
