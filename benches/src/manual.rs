@@ -11,4 +11,6 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     sources_and_sinks: "docs/sources-and-sinks.md",
+    time: "docs/time.md",
+    time_examples: "docs/time-examples.md",
 }

@@ -67,3 +67,13 @@ fn it_is_refused_where_it_would_lose_a_strategy_or_has_no_partitions() {
         assert!(error.contains("`with_metadata`") && error.contains(reason), "{error}");
     }
 }
+
+#[test]
+fn absent_values_are_null_in_json() {
+    let mut record = WithMetadata::new(7);
+    (record.stream, record.arrival) = (Some("s".into()), Some(at(1)));
+    let json = serde_json::to_string(&record).unwrap();
+    let rest = r#""arrival":"1970-01-01T00:00:01Z","payload":7"#;
+    assert_eq!(json, format!(r#"{{"stream":"s","partition":null,"sequence":null,{rest}}}"#));
+    assert_eq!(serde_json::from_str::<WithMetadata<i32>>(&json).unwrap(), record);
+}
