@@ -19,6 +19,7 @@ pub(super) struct Partition<T> {
     pub time: Timekeeper<T>,
     /// A tick came while records might be waiting. It runs after they have been read.
     pub owes_tick: bool,
+    pub is_paused: bool,
     reader: Option<Box<dyn FeedReader<T>>>,
     waker: Waker,
     is_draining: bool,
@@ -33,6 +34,7 @@ impl<T: 'static> Partition<T> {
             id,
             time,
             owes_tick: false,
+            is_paused: false,
             reader: None,
             waker,
             is_draining: false,
@@ -54,6 +56,7 @@ impl<T: 'static> Partition<T> {
         if draining && !std::mem::replace(&mut self.is_draining, true) && !reader.base().drain() {
             return Ok(ReadStatus::End);
         }
+        self.is_paused = false;
         let status = reader.read(out)?;
         self.is_dry = status != ReadStatus::More;
         self.records =
@@ -75,6 +78,7 @@ impl<T: 'static> Partition<T> {
     }
 
     pub fn pause(&mut self, at: Moment) {
+        self.is_paused = true;
         self.time.set_waiting(false, at);
     }
 

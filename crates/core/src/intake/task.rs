@@ -130,7 +130,7 @@ impl<T: Send + 'static> SourceTask<T> {
     fn tick(&mut self, at: Moment) -> Result<(), BoxError> {
         for slot in 0..self.partitions.len() {
             let Some(partition) = &mut self.partitions[slot] else { continue };
-            partition.owes_tick = self.turns.ready.contains(slot);
+            partition.owes_tick = partition.is_paused || self.turns.ready.contains(slot);
             if !partition.owes_tick {
                 partition.time.tick(0, at, &mut self.found).map_err(|e| partition.blame(e))?;
                 self.outlets.take_changes(slot + 1, &mut self.found);

@@ -85,3 +85,18 @@ fn aligned_sources_finish_on_real_threads() {
         assert_eq!(pipeline.run().unwrap().read(), 20_000 + 2858 + 223 + 6667 + 20);
     });
 }
+
+#[test]
+fn a_pause_is_not_a_lull() {
+    let (ahead, behind) = (TestInput::new(), TestInput::new());
+    let pipeline = Pipeline::new().workers(1).batch_size(1);
+    let lulls =
+        WatermarkStrategy::lag_and_lull(secs(0), secs(1)).with_alignment("replay", secs(60));
+    let out = output(pipeline.source(ahead.source()).watermarks(lulls));
+    pipeline.source(behind.source()).watermarks(aligned()).discard();
+    let mut job = TestJob::new(pipeline).unwrap();
+    push(&behind, [0]);
+    push(&ahead, [500, 501]);
+    job.advance(secs(30)).unwrap();
+    assert_eq!((out.take(), out.watermark()), (vec![500], mark(500)));
+}

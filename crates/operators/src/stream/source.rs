@@ -35,15 +35,7 @@ impl<T: Send + 'static> Stream<T> {
         self,
         decode: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Stream<U> {
-        let plan = self.take_plan("decode");
-        if plan.as_ref().is_some_and(|plan| plan.strategy.is_some() || plan.late.is_some()) {
-            self.graph
-                .refuse(&self.node, "`decode` must come before `watermarks` and `split_late`");
-        }
-        let decoded = self.sibling(vec![Port::default()], self.timing.clone(), "records");
-        *decoded.source.lock() = plan.map(|plan| plan.decode(decode));
-        self.graph.close_end(self.ticket);
-        decoded
+        self.retype("decode", |plan| plan.decode(decode))
     }
 
     /// Gives each record its event time.
@@ -133,6 +125,24 @@ impl<T: Send + 'static> Stream<T> {
         (on_time, late)
     }
 
+    pub(super) fn retype<U>(
+        self,
+        method: &str,
+        change: impl FnOnce(SourcePlan<T>) -> SourcePlan<U>,
+    ) -> Stream<U> {
+        let plan = self.take_plan(method);
+        if plan.as_ref().is_some_and(|plan| plan.strategy.is_some() || plan.late.is_some()) {
+            self.graph.refuse(
+                &self.node,
+                format!("`{method}` must come before `watermarks` and `split_late`"),
+            );
+        }
+        let retyped = self.sibling(vec![Port::default()], self.timing.clone(), "records");
+        *retyped.source.lock() = plan.map(change);
+        self.graph.close_end(self.ticket);
+        retyped
+    }
+
     fn tolerate(self, method: &str, port: Option<Port<Unreadable>>) -> Self {
         if self.source.lock().as_ref().is_some_and(|plan| plan.unreadable.is_some()) {
             self.graph
@@ -150,7 +160,7 @@ impl<T: Send + 'static> Stream<T> {
         self
     }
 
-    pub(super) fn take_plan(&self, method: &str) -> Option<SourcePlan<T>> {
+    fn take_plan(&self, method: &str) -> Option<SourcePlan<T>> {
         let plan = self.source.lock().take();
         if plan.is_none() {
             let problem = format!(
