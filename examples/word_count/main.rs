@@ -15,7 +15,7 @@ use serde::Serialize;
 ///
 /// A word is a run of letters and digits in any script, in lower case.
 #[derive(Parser)]
-#[command(name = "word_count", version)]
+#[command(name = "word_count", mut_arg("outliers", |flag| flag.requires("time")), version)]
 struct Args {
     /// The field that holds the time. Without it, files are plain lines, timed as they are read
     #[arg(long, value_name = "FIELD", requires = "text")]

@@ -69,11 +69,10 @@ impl<T: 'static> Partition<T> {
         if self.time.verdict().floor == Timestamp::MIN { self.records.max(1) } else { usize::MAX }
     }
 
-    /// Where the partition holds its alignment group. One without a watermark holds it only while
-    /// it has records at hand, or a partition that never speaks would stop the others.
+    /// Where the partition holds its alignment group. One that has never spoken does not.
     pub fn holds_group_at(&self) -> Option<Timestamp> {
         let verdict = self.time.verdict();
-        let is_silent = verdict.floor == Timestamp::MIN && self.is_dry;
+        let is_silent = verdict.floor == Timestamp::MIN && self.is_dry && self.records == 0;
         (!verdict.idle && !is_silent).then_some(verdict.floor)
     }
 

@@ -27,6 +27,9 @@ pub struct Retimer<T> {
     input: Batch<T>,
     signal: Option<Signal>,
     has_ended: bool,
+    /// Records may have piled up upstream, which a tick now would take for a lull.
+    was_held: bool,
+    owes_tick: bool,
     segments: Segments<T>,
     batch: Batch<T>,
     next: Box<dyn Inlet<T>>,
@@ -51,6 +54,8 @@ impl<T: Send + 'static> Retimer<T> {
             input: Vec::new(),
             signal: None,
             has_ended: false,
+            was_held: false,
+            owes_tick: false,
             segments: Segments::new(),
             batch: Vec::new(),
             next: build.with_new_watermarks(|build| next.build(build)),
@@ -69,7 +74,10 @@ impl<T: Send + 'static> Retimer<T> {
         time.observe(&mut self.input, std::iter::empty(), at, &mut found)?;
         time.set_waiting(true, at);
         self.has_ended = matches!(self.signal.take(), Some(Signal::Progress(p)) if p.has_ended());
-        if self.has_ended || self.ticker.is_due(at.elapsed, step) {
+        let is_due = !self.has_ended && self.ticker.is_due(at.elapsed, step);
+        let may_tick = !mem::take(&mut self.was_held) && is_due || !self.input.is_empty();
+        self.owes_tick |= is_due;
+        if self.has_ended || (may_tick && mem::take(&mut self.owes_tick)) {
             time.tick(self.input.len(), at, &mut found)?;
         }
         if self.has_ended {
@@ -102,6 +110,7 @@ impl<T: Send + 'static> Inlet<T> for Retimer<T> {
             self.next.deliver(&mut self.batch, signal);
         }
         self.clocks.read(step.clock, true);
+        self.was_held = true;
         Ok(Flow::Held)
     }
 

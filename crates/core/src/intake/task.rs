@@ -157,6 +157,8 @@ impl<T: Send + 'static> SourceTask<T> {
         self.read_size.adapt(count, took);
         at.unblocked += took;
 
+        // A policy that waits for ticks would otherwise overshoot its group by a whole interval.
+        partition.owes_tick |= count > 0 && self.turns.aligner.is_some();
         let time = &mut partition.time;
         time.set_backlog(harvest.backlog);
         let mut timed = time.observe(&mut harvest.records, harvest.marks.drain(..), at, found);

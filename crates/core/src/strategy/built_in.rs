@@ -21,7 +21,8 @@ impl<T: 'static> WatermarkStrategy<T> {
 
     /// Like [`monotonous`](Self::monotonous), with a choice of what a descending timestamp does.
     pub fn monotonous_with(on_descending: OnDescending) -> Self {
-        Self::of_records(Monotonous { on_descending })
+        let checks_order = !matches!(on_descending, OnDescending::Ignore);
+        Self { checks_order, ..Self::of_records(Monotonous { on_descending }) }
     }
 
     /// The watermark trails the greatest timestamp by `lag`. A record exactly `lag` behind is on

@@ -24,6 +24,8 @@ pub struct WatermarkStrategy<T> {
     policy: Arc<dyn Policy<T>>,
     follows_clock: bool,
     guards: Guards,
+    /// Whether the policy reports descents, which the guards would hide from it.
+    checks_order: bool,
     /// What is wrong with the policy's settings.
     problem: Option<Arc<str>>,
     pub(crate) idle_timeout: Option<Duration>,
@@ -38,6 +40,7 @@ impl<T: 'static> WatermarkStrategy<T> {
             policy: Arc::new(generator),
             follows_clock: true,
             guards: Guards::default(),
+            checks_order: false,
             problem: None,
             idle_timeout: None,
             alignment: None,
@@ -90,7 +93,8 @@ impl<T: 'static> WatermarkStrategy<T> {
 
     /// Pauses a partition while its watermark is more than `max_drift` ahead of the lowest in the
     /// named group, which may span several sources. When history is replayed, the state downstream
-    /// then follows the drift and not the backlog. A partition can overshoot by one batch.
+    /// then follows the drift and not the backlog. A partition can overshoot by one batch, as
+    /// its policy gets a tick after each.
     ///
     /// No watermark is changed. Partitions that are idle, have ended, or have never had a record
     /// are not waited for. One that falls silent later pauses the others for good, unless it has an
@@ -103,6 +107,11 @@ impl<T: 'static> WatermarkStrategy<T> {
     pub(crate) fn check(&self) -> Result<(), String> {
         if let Some(problem) = &self.problem {
             return Err(problem.to_string());
+        }
+        if self.checks_order && self.guards != Guards::default() {
+            return Err("outliers and a wall-clock cap hide descending timestamps from \
+                        `monotonous_with`; use `monotonous`, or leave them out"
+                .into());
         }
         if self.idle_timeout == Some(Duration::ZERO) {
             return Err("the idle timeout is zero; choose a longer one, or set none".into());

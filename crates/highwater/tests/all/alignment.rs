@@ -1,7 +1,9 @@
 //! Partitions that are ahead of their group are paused.
 
 use highwater::testing::{TestInput, TestJob, TestSource};
-use highwater::{Pipeline, Timestamp, Tumbling, WatermarkStrategy, sources};
+use highwater::{
+    Pipeline, Timestamp, Tumbling, WatermarkContext, WatermarkGenerator, WatermarkStrategy, sources,
+};
 
 use crate::support::*;
 
@@ -99,4 +101,40 @@ fn a_pause_is_not_a_lull() {
     push(&ahead, [500, 501]);
     job.advance(secs(30)).unwrap();
     assert_eq!((out.take(), out.watermark()), (vec![500], mark(500)));
+}
+
+/// Moves the watermark only at ticks.
+struct Periodic;
+
+impl WatermarkGenerator<i64> for Periodic {
+    type State = Timestamp;
+
+    fn start(&self, _: &mut WatermarkContext) -> Timestamp {
+        Timestamp::MIN
+    }
+
+    fn on_event(&self, last: &mut Timestamp, _: &i64, ts: Timestamp, _: &mut WatermarkContext) {
+        *last = ts;
+    }
+
+    fn on_tick(&self, last: &mut Timestamp, cx: &mut WatermarkContext) {
+        cx.advance(*last);
+    }
+}
+
+#[test]
+fn policies_that_are_slow_to_give_a_watermark_are_aligned_too() {
+    for strategy in
+        [WatermarkStrategy::custom(Periodic), WatermarkStrategy::monotonous().with_outliers(5)]
+    {
+        let (ahead, behind) = (TestInput::new(), TestInput::new());
+        let pipeline = Pipeline::new().workers(2).batch_size(4);
+        let source = pipeline.source(TestSource::new([&ahead, &behind]));
+        source.watermarks(strategy.with_alignment("replay", secs(10))).discard();
+        let mut job = TestJob::new(pipeline).unwrap();
+        push(&behind, [0]);
+        push(&ahead, 0..1000);
+        job.poll().unwrap();
+        assert!(job.report().read() < 20);
+    }
 }

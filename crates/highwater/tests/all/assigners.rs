@@ -150,3 +150,18 @@ fn new_timestamps_need_new_watermarks() {
     );
     assert!(pipeline.run().unwrap_err().to_string().contains("`reassign_watermarks`"));
 }
+
+#[test]
+fn back_pressure_is_not_a_lull_in_mid_stream() {
+    let (input, pipeline) = (TestInput::new(), Pipeline::new().workers(1).batch_size(4));
+    let lulls = WatermarkStrategy::lag_and_lull(secs(0), secs(5));
+    let (on_time, late) = pipeline.source(input.source()).reassign_watermarks(lulls).split_late();
+    let (on_time, late) = (output(on_time), output(late));
+    let mut job = TestJob::new(pipeline).unwrap();
+    on_time.stall();
+    push(&input, 0..500);
+    job.advance(secs(60)).unwrap();
+    on_time.resume();
+    job.drain().unwrap();
+    assert_eq!((on_time.take().len(), late.take()), (500, vec![]));
+}

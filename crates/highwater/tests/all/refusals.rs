@@ -60,6 +60,8 @@ fn event_time_without_time() {
 
 #[test]
 fn mixed_up_parts() {
+    let strict = WatermarkStrategy::monotonous_with(highwater::OnDescending::Fail);
+    assert_refused("hide descending", |p| output(timed(p).watermarks(strict.with_outliers(1))));
     assert_refused("same id", |p| output(timed(p).id("a").map(|n| n).id("a")));
     assert_refused("different pipelines", |p| output(timed(p).union(timed(&Pipeline::new()))));
 }
