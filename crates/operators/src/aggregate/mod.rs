@@ -28,6 +28,10 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     /// The result.
     type Out: Send + 'static;
 
+    /// Whether the accumulator grows with the records. Overlapping windows then keep no partial
+    /// totals, which would hold each record many times.
+    const GROWS: bool = false;
+
     /// An accumulator that holds no records.
     fn create(&self) -> Self::Acc;
 

@@ -10,6 +10,8 @@ macro_rules! tuple {
             type Acc = ($($part::Acc,)+);
             type Out = ($($part::Out,)+);
 
+            const GROWS: bool = $($part::GROWS)||+;
+
             #[inline]
             fn create(&self) -> Self::Acc {
                 ($(self.$index.create(),)+)
