@@ -46,8 +46,8 @@ pub mod testing;
 
 pub use highwater_core::{Data, Error, Job, JobHandle, Key, Report, Unreadable, WatermarkStrategy};
 pub use highwater_operators::{
-    Aggregate, Aggregates, Emitter, KeySelector, KeyedStream, Number, Pipeline, Session, SinkNode,
-    Stream, Tumbling, WindowResult, WindowedStream, Windows,
+    Aggregate, Aggregates, CountResult, CountWindowedStream, Emitter, KeySelector, KeyedStream,
+    Number, Pipeline, Session, SinkNode, Stream, Tumbling, WindowResult, WindowedStream, Windows,
 };
 pub use highwater_time::{
     Backlog, BoxError, MetricGroup, OnDescending, TimeCharacteristic, TimeError, Timestamp,

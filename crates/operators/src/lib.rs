@@ -18,4 +18,6 @@ pub use keyed::KeyedStream;
 pub use pipeline::Pipeline;
 pub use stateless::Emitter;
 pub use stream::{SinkNode, Stream};
-pub use window::{Session, Tumbling, WindowResult, WindowedStream, Windows};
+pub use window::{
+    CountResult, CountWindowedStream, Session, Tumbling, WindowResult, WindowedStream, Windows,
+};

@@ -1,5 +1,8 @@
 //! Windows: their kinds, and the operators that compute them.
 
+mod count;
+mod count_state;
+mod counting;
 mod grid;
 mod kinds;
 mod panes;
@@ -9,6 +12,7 @@ mod sessions;
 mod setup;
 mod windowed;
 
+pub use count::{CountResult, CountWindowedStream};
 pub use kinds::{Session, Tumbling, Windows};
 pub use result::WindowResult;
 pub use windowed::WindowedStream;

@@ -1,0 +1,176 @@
+//! The operator for count windows.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use highwater_core::Data;
+use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output};
+use highwater_time::{BoxError, Timestamp, Watermark};
+
+use super::CountResult;
+use super::count_state::{CountState, Shape};
+use crate::state::{KeySlab, TimerWheel};
+use crate::{Aggregate, KeySelector};
+
+pub(super) struct Counting<T, S: KeySelector<T>, A: Aggregate<T>> {
+    selector: Arc<S>,
+    aggregate: Arc<A>,
+    shape: Shape,
+    keys: KeySlab<S::Key, CountState<A::Acc>>,
+    /// No entry of `keys` has this number or a higher one.
+    entries: u32,
+    expiry: Option<Expiry>,
+    watermark: Watermark,
+    /// The last watermark before the end. No result is stamped earlier.
+    floor: Timestamp,
+    records: PhantomData<fn(T)>,
+}
+
+/// The timers for a time to live. They belong to the slab's entries rather than to keys, so a key
+/// that fires and leaves hands its timer to the next instead of leaving it to pile up.
+struct Expiry {
+    time_to_live: Duration,
+    timers: TimerWheel<u32>,
+    /// Each entry's one valid timer, which is never after its key's deadline.
+    valid: Vec<Option<Timestamp>>,
+    due: Vec<(Timestamp, u32)>,
+}
+
+impl Expiry {
+    fn deadline(&self, latest: Timestamp) -> Timestamp {
+        latest.saturating_add(self.time_to_live)
+    }
+
+    fn watch(&mut self, at: u32, latest: Timestamp) {
+        let deadline = self.deadline(latest);
+        self.valid.resize(self.valid.len().max(at as usize + 1), None);
+        let valid = &mut self.valid[at as usize];
+        if valid.is_none_or(|timer| deadline < timer) {
+            *valid = Some(deadline);
+            self.timers.set(deadline, at);
+        }
+    }
+
+    /// An entry whose timer has fired. Its key may have had records since, or have left.
+    fn next_due(&mut self, watermark: Watermark) -> Option<u32> {
+        loop {
+            if self.due.is_empty() {
+                self.timers.take_passed(watermark, &mut self.due);
+            }
+            let (time, at) = self.due.pop()?;
+            if self.valid[at as usize].take_if(|timer| *timer == time).is_some() {
+                return Some(at);
+            }
+        }
+    }
+}
+
+impl<T, S: KeySelector<T>, A: Aggregate<T>> Counting<T, S, A> {
+    pub fn new(
+        selector: Arc<S>,
+        aggregate: Arc<A>,
+        shape: Shape,
+        time_to_live: Option<Duration>,
+        hasher: KeyHasher,
+    ) -> Self {
+        Self {
+            selector,
+            aggregate,
+            shape,
+            keys: KeySlab::new(hasher),
+            entries: 0,
+            expiry: time_to_live.map(|time_to_live| Expiry {
+                time_to_live,
+                timers: TimerWheel::new(),
+                valid: Vec::new(),
+                due: Vec::new(),
+            }),
+            watermark: Watermark::at(Timestamp::MIN),
+            floor: Timestamp::MIN,
+            records: PhantomData,
+        }
+    }
+
+    fn insert(&mut self, key: S::Key, latest: Timestamp) -> u32 {
+        let at = self.keys.insert(key, CountState::new(self.shape, self.aggregate.create()));
+        self.entries = self.entries.max(at + 1);
+        if let Some(expiry) = &mut self.expiry {
+            expiry.watch(at, latest);
+        }
+        at
+    }
+
+    /// The next key that is over, and the timestamp for its unfinished window.
+    fn next_over(&mut self) -> Option<(u32, Timestamp)> {
+        if let Some(expiry) = &mut self.expiry {
+            loop {
+                let at = expiry.next_due(self.watermark)?;
+                let Some((_, state)) = self.keys.get_mut(at) else { continue };
+                let deadline = expiry.deadline(state.latest);
+                if self.watermark.has_passed(deadline) {
+                    return Some((at, deadline));
+                }
+                expiry.watch(at, state.latest);
+            }
+        }
+        while self.watermark == Watermark::END {
+            self.entries = self.entries.checked_sub(1)?;
+            if let Some((_, state)) = self.keys.get_mut(self.entries) {
+                return Some((self.entries, state.latest.max(self.floor)));
+            }
+        }
+        None
+    }
+}
+
+impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A> {
+    type In = T;
+    type Out = CountResult<S::Key, A::Out>;
+    type Late = ();
+
+    fn process(
+        &mut self,
+        input: &mut Batch<T>,
+        out: &mut Output<Self::Out, ()>,
+    ) -> Result<(), BoxError> {
+        let shape = self.shape;
+        for (ts, record) in input.drain(..) {
+            let (key, time) = (self.selector.key(&record), ts.max(self.floor));
+            let at = self.keys.find(&*key).unwrap_or_else(|| self.insert(key.into_owned(), time));
+            let (key, state) = self.keys.get_mut(at).expect("the key was just found or inserted");
+            state.latest = state.latest.max(time);
+            if !state.add(shape, &*self.aggregate, &record, ts) {
+                continue;
+            }
+            let (time, result) = (state.latest, state.result(shape, &*self.aggregate)?);
+            let key = if shape.overlaps() {
+                state.slide(shape, &*self.aggregate);
+                Some(key.clone())
+            } else {
+                self.keys.remove(at).map(|(key, _)| key)
+            };
+            if let Some((key, (count, value))) = key.zip(result) {
+                out.push(time, CountResult { key, count, value });
+            }
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Watermark) {
+        self.watermark = watermark;
+        self.floor = watermark.timestamp().unwrap_or(self.floor);
+    }
+
+    fn resume(&mut self, out: &mut Output<Self::Out, ()>) -> Result<bool, BoxError> {
+        while out.room() > 0 {
+            let Some((at, time)) = self.next_over() else { return Ok(true) };
+            if let Some((key, state)) = self.keys.remove(at)
+                && let Some((count, value)) = state.result(self.shape, &*self.aggregate)?
+            {
+                out.push(time, CountResult { key, count, value });
+            }
+        }
+        Ok(false)
+    }
+}
