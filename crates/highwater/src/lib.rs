@@ -49,6 +49,7 @@ pub use highwater_operators::{
     Aggregate, Aggregates, CountResult, CountWindowedStream, Emitter, KeySelector, KeyedStream,
     Number, Pipeline, Session, SinkNode, Stream, Tumbling, WindowResult, WindowedStream, Windows,
 };
+pub use highwater_operators::{Calendar, Firing, Sliding};
 pub use highwater_time::{
     Backlog, BoxError, MetricGroup, OnDescending, TimeCharacteristic, TimeError, Timestamp,
     TimestampAssigner, TimestampContext, Watermark, WatermarkContext, WatermarkGenerator,

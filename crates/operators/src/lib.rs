@@ -18,6 +18,7 @@ pub use keyed::KeyedStream;
 pub use pipeline::Pipeline;
 pub use stateless::Emitter;
 pub use stream::{SinkNode, Stream};
+pub use window::{Calendar, Firing, Sliding};
 pub use window::{
     CountResult, CountWindowedStream, Session, Tumbling, WindowResult, WindowedStream, Windows,
 };

@@ -1,10 +1,12 @@
 //! The containers that stateful operators are built from.
 
+mod agenda;
 mod key_slab;
 mod key_table;
 mod slot;
 mod timer_wheel;
 
+pub(crate) use agenda::Agenda;
 pub(crate) use key_slab::KeySlab;
 pub(crate) use key_table::KeyTable;
 pub(crate) use slot::Slot;

@@ -1,17 +1,20 @@
 //! The kinds of window that users choose from.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
 
 use super::WindowResult;
-use super::grid::Grid;
+use super::calendar::{Period, ZonedPeriods};
+use super::layout::Layout;
 use super::panes::Panes;
-use super::sessions::Sessions;
+use super::sessions::{Gap, Sessions};
 use super::setup::Setup;
-use crate::{Aggregate, KeySelector, Stream};
+use super::slices::Slices;
+use crate::{Aggregate, KeySelector, KeyedStream, Stream, WindowedStream};
 
-/// A kind of window: [`Tumbling`] or [`Session`]. This trait is sealed.
+/// A kind of window: [`Tumbling`], [`Sliding`], [`Calendar`] or [`Session`]. This trait is sealed.
 pub trait Windows<T>: sealed::Kind<T> {}
 
 impl<T, W: sealed::Kind<T>> Windows<T> for W {}
@@ -21,7 +24,7 @@ pub(super) mod sealed {
 
     pub trait Kind<T> {
         /// What is wrong with the settings, if anything.
-        fn problem(&self) -> Option<&'static str>;
+        fn problem(&self) -> Option<String>;
 
         fn attach<S: KeySelector<T>, A: Aggregate<T>>(
             self,
@@ -31,37 +34,146 @@ pub(super) mod sealed {
     }
 }
 
+/// A kind whose windows lie where they do whatever the records.
+trait Fixed {
+    fn layout(&self) -> Result<Layout, String>;
+}
+
+macro_rules! fixed_kind {
+    ($kind:ty, $attach:ident) => {
+        impl<T: Data> sealed::Kind<T> for $kind {
+            fn problem(&self) -> Option<String> {
+                self.layout().err()
+            }
+
+            fn attach<S: KeySelector<T>, A: Aggregate<T>>(
+                self,
+                setup: Setup<T, S>,
+                aggregate: A,
+            ) -> Stream<WindowResult<S::Key, A::Out>> {
+                match self.layout() {
+                    Ok(layout) => $attach(layout, setup, aggregate),
+                    Err(_) => setup.input.output(Vec::new(), "records"),
+                }
+            }
+        }
+    };
+}
+
+fixed_kind!(Tumbling, end_to_end);
+fixed_kind!(Calendar, end_to_end);
+fixed_kind!(Sliding, in_slices);
+
+fn end_to_end<T: Data, S: KeySelector<T>, A: Aggregate<T>>(
+    layout: Layout,
+    setup: Setup<T, S>,
+    aggregate: A,
+) -> Stream<WindowResult<S::Key, A::Out>> {
+    if setup.rules.has_early_results() || !setup.rules.lateness.is_zero() {
+        return in_slices(layout, setup, aggregate);
+    }
+    setup.apply(aggregate, move |parts| Panes::new(layout.clone(), parts))
+}
+
+fn in_slices<T: Data, S: KeySelector<T>, A: Aggregate<T>>(
+    layout: Layout,
+    setup: Setup<T, S>,
+    aggregate: A,
+) -> Stream<WindowResult<S::Key, A::Out>> {
+    setup.apply(aggregate, move |parts| Slices::new(layout.clone(), parts))
+}
+
 /// Windows of one size, end to end, starting from the Unix epoch.
 ///
 /// `[start, end)` fires when the watermark reaches `end`. A record is late if its window has fired.
 #[derive(Clone, Copy, Debug)]
-pub struct Tumbling(Grid);
+pub struct Tumbling(Sliding);
 
 impl Tumbling {
     /// Windows of this size.
     pub fn of(size: Duration) -> Self {
-        Self(Grid { size, offset: Duration::ZERO })
+        Self(Sliding::of(size, size))
     }
 
-    /// Starts every window this much later. An offset is not a time zone: it knows nothing of
-    /// daylight saving.
+    /// Starts every window this much later. An offset is not a time zone: for local days, which
+    /// are not always 24 hours long, use [`Calendar`].
     #[must_use]
     pub fn with_offset(self, offset: Duration) -> Self {
-        Self(Grid { offset, ..self.0 })
+        Self(self.0.with_offset(offset))
     }
 }
 
-impl<T: Data> sealed::Kind<T> for Tumbling {
-    fn problem(&self) -> Option<&'static str> {
-        self.0.size.is_zero().then_some("the window's size is zero; give it a length")
+impl Fixed for Tumbling {
+    fn layout(&self) -> Result<Layout, String> {
+        self.0.layout()
+    }
+}
+
+/// Windows of one size that start at regular intervals from the Unix epoch, and so may overlap.
+///
+/// A record counts in each of its windows that has not fired, and is late if there is none. It is
+/// added once however many those are. With a slide longer than the size, a record between two
+/// windows belongs to none, and is late only if it is behind the watermark.
+#[derive(Clone, Copy, Debug)]
+pub struct Sliding {
+    size: Duration,
+    slide: Duration,
+    offset: Duration,
+}
+
+impl Sliding {
+    /// Windows of `size`, one starting every `slide`.
+    pub fn of(size: Duration, slide: Duration) -> Self {
+        Self { size, slide, offset: Duration::ZERO }
     }
 
-    fn attach<S: KeySelector<T>, A: Aggregate<T>>(
-        self,
-        setup: Setup<T, S>,
-        aggregate: A,
-    ) -> Stream<WindowResult<S::Key, A::Out>> {
-        setup.apply(aggregate, move |parts| Panes::new(self.0, parts))
+    /// Starts every window this much later.
+    #[must_use]
+    pub fn with_offset(self, offset: Duration) -> Self {
+        Self { offset, ..self }
+    }
+}
+
+impl Fixed for Sliding {
+    fn layout(&self) -> Result<Layout, String> {
+        match [("size", self.size), ("slide", self.slide)]
+            .iter()
+            .find(|(_, length)| length.is_zero())
+        {
+            Some((name, _)) => Err(format!("the window's {name} is zero; give it a length")),
+            None => Ok(Layout::grid(self.size, self.slide, self.offset)),
+        }
+    }
+}
+
+/// Days, weeks or months as a time zone's calendar has them, so a day may have 23 or 25 hours.
+///
+/// A window begins at the first instant of its first day, also where daylight saving skips or
+/// repeats midnight. The zone is an IANA name such as `Europe/Berlin`, looked up in the machine's
+/// time zone database. The pipeline is refused if it is not there.
+#[derive(Clone, Debug)]
+pub struct Calendar(Result<ZonedPeriods, String>);
+
+impl Calendar {
+    /// One window for each day.
+    pub fn day(zone: &str) -> Self {
+        Self(ZonedPeriods::new(Period::Day, zone))
+    }
+
+    /// One window for each week, from Monday to Sunday.
+    pub fn week(zone: &str) -> Self {
+        Self(ZonedPeriods::new(Period::Week, zone))
+    }
+
+    /// One window for each month.
+    pub fn month(zone: &str) -> Self {
+        Self(ZonedPeriods::new(Period::Month, zone))
+    }
+}
+
+impl Fixed for Calendar {
+    fn layout(&self) -> Result<Layout, String> {
+        self.0.clone().map(Layout::Calendar)
     }
 }
 
@@ -69,10 +181,11 @@ impl<T: Data> sealed::Kind<T> for Tumbling {
 ///
 /// Records at most one gap apart share a session. It runs from its first record to one gap after
 /// its last, and fires when the watermark has passed that end. A record is late if the session it
-/// would belong to has ended behind the watermark.
+/// would belong to has ended behind the watermark. For a gap that depends on the record, see
+/// [`KeyedStream::dynamic_sessions`].
 #[derive(Clone, Copy, Debug)]
-pub struct Session {
-    gap: Duration,
+pub struct Session<G = Duration> {
+    gap: G,
 }
 
 impl Session {
@@ -82,9 +195,10 @@ impl Session {
     }
 }
 
-impl<T: Data> sealed::Kind<T> for Session {
-    fn problem(&self) -> Option<&'static str> {
-        self.gap.is_zero().then_some("the session's gap is zero; give it a length")
+impl<T: Data, G: Gap<T>> sealed::Kind<T> for Session<G> {
+    fn problem(&self) -> Option<String> {
+        let is_zero = self.gap.fixed() == Some(Duration::ZERO);
+        is_zero.then(|| "the session's gap is zero; give it a length".into())
     }
 
     fn attach<S: KeySelector<T>, A: Aggregate<T>>(
@@ -92,6 +206,18 @@ impl<T: Data> sealed::Kind<T> for Session {
         setup: Setup<T, S>,
         aggregate: A,
     ) -> Stream<WindowResult<S::Key, A::Out>> {
-        setup.apply(aggregate, move |parts| Sessions::new(self.gap, parts))
+        setup.apply(aggregate, move |parts| Sessions::new(self.gap.clone(), parts))
+    }
+}
+
+impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
+    /// Cuts each key's records into [sessions](Session), where each record says how long to wait
+    /// for the next. A gap of zero counts as a nanosecond.
+    #[track_caller]
+    pub fn dynamic_sessions(
+        self,
+        gap: impl Fn(&T) -> Duration + Send + Sync + 'static,
+    ) -> WindowedStream<T, S, Session<impl Gap<T>>> {
+        self.window(Session { gap: Arc::new(gap) })
     }
 }

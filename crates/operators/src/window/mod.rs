@@ -1,18 +1,22 @@
 //! Windows: their kinds, and the operators that compute them.
 
+mod calendar;
 mod count;
 mod count_state;
 mod counting;
-mod grid;
 mod kinds;
+mod layout;
 mod panes;
 mod result;
+mod rules;
 mod session_set;
 mod sessions;
 mod setup;
+mod slices;
+mod totals;
 mod windowed;
 
 pub use count::{CountResult, CountWindowedStream};
-pub use kinds::{Session, Tumbling, Windows};
-pub use result::WindowResult;
+pub use kinds::{Calendar, Session, Sliding, Tumbling, Windows};
+pub use result::{Firing, WindowResult};
 pub use windowed::WindowedStream;

@@ -1,4 +1,4 @@
-//! The operator for windows that do not overlap: one table of keys for each open window.
+//! The operator for windows that do not overlap and fire once: one table of keys for each open window.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::marker::PhantomData;
@@ -8,14 +8,14 @@ use highwater_core::Data;
 use highwater_core::plumbing::{Batch, Operator, Output, take_out};
 use highwater_time::{BoxError, Timestamp, Watermark};
 
-use super::WindowResult;
-use super::grid::{Grid, Span};
+use super::layout::{Layout, Span, nanos};
 use super::setup::Parts;
+use super::{Firing, WindowResult};
 use crate::state::{KeyTable, LOOKAHEAD};
 use crate::{Aggregate, KeySelector};
 
 pub(super) struct Panes<T, S: KeySelector<T>, A: Aggregate<T>> {
-    grid: Grid,
+    layout: Layout,
     parts: Parts<S, A>,
     watermark: Watermark,
     /// By their last instant.
@@ -33,14 +33,14 @@ struct Pane<K, V> {
 }
 
 impl<T, S: KeySelector<T>, A: Aggregate<T>> Panes<T, S, A> {
-    pub fn new(grid: Grid, parts: Parts<S, A>) -> Self {
+    pub fn new(layout: Layout, parts: Parts<S, A>) -> Self {
         Self {
-            grid,
+            layout,
             parts,
             watermark: Watermark::at(Timestamp::MIN),
             open: BTreeMap::new(),
             firing: VecDeque::new(),
-            firing_span: Span::clamped(0, 0),
+            firing_span: Span { start: Timestamp::MIN, last: Timestamp::MIN },
             spare: None,
             records: PhantomData,
         }
@@ -55,7 +55,7 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Panes<T, S, A> {
         {
             Some((_, pane)) => pane,
             None => {
-                let span = self.grid.span_of(ts);
+                let span = self.layout.first_ending_after(nanos(ts)).span();
                 if self.watermark.has_passed(span.last) {
                     return false;
                 }
@@ -93,6 +93,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Panes<T, S, A> {
         input: &mut Batch<T>,
         out: &mut Output<Self::Out, T>,
     ) -> Result<(), BoxError> {
+        self.parts.rules.reject_behind(self.watermark, input, out);
         // Most batches lie in one window or two, so each of those gets a pass of its own.
         let (mut others, mut rest) = (Vec::new(), Vec::new());
         for _ in 0..2 {
@@ -118,10 +119,9 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Panes<T, S, A> {
     fn resume(&mut self, out: &mut Output<Self::Out, T>) -> Result<bool, BoxError> {
         loop {
             let (span, entries) = (self.firing_span, &mut self.firing);
-            let (start, end) = (span.start, span.end());
             for (key, acc) in entries.drain(..out.room().min(entries.len())) {
                 let value = self.parts.aggregate.finish(&acc)?;
-                out.push(span.last, WindowResult { key, start, end, value });
+                span.emit(key, value, Firing::OnTime, out);
             }
             if !entries.is_empty() {
                 return Ok(false);

@@ -1,7 +1,10 @@
 //! What a window emits.
 
+use highwater_core::plumbing::Output;
 use highwater_time::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use super::layout::Span;
 
 /// The result for one key and window.
 ///
@@ -18,4 +21,37 @@ pub struct WindowResult<K, V> {
     pub end: Timestamp,
     /// What the window computed.
     pub value: V,
+    /// Why it came out. Each result covers all of its window so far, so a sink can upsert by key
+    /// and `start`. Sessions are the exception: their bounds move as they grow and merge, and a
+    /// result replaces those of its key that it contains.
+    pub firing: Firing,
+}
+
+/// Why a window emitted a result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Firing {
+    /// The window is still open, and an early result was due.
+    Early,
+    /// The watermark has passed the window.
+    OnTime,
+    /// A record came within the allowed lateness. It may be the key's first in that window.
+    Update,
+}
+
+impl Span {
+    #[inline]
+    pub(super) fn emit<K, V, L>(
+        self,
+        key: K,
+        value: V,
+        firing: Firing,
+        out: &mut Output<WindowResult<K, V>, L>,
+    ) {
+        out.push(
+            self.last,
+            WindowResult { key, start: self.start, end: self.end(), value, firing },
+        );
+    }
 }

@@ -4,15 +4,33 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use highwater_time::Timestamp;
+use serde::{Deserialize, Serialize};
 
 /// One session. It holds both its bounds: a record exactly at `end` still joins it.
 pub(super) struct Burst<V> {
     pub start: Timestamp,
     pub end: Timestamp,
     pub acc: V,
+    pub phase: Phase,
+    /// Records since the last early result that their number caused.
+    pub uncounted: u32,
+    pub has_changed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Phase {
+    Open,
+    /// Kept for the allowed lateness.
+    Fired,
+    /// It holds a session that has fired, and now ends ahead of the watermark again.
+    Reopened,
 }
 
 impl<V> Burst<V> {
+    pub fn new(start: Timestamp, end: Timestamp, acc: V) -> Self {
+        Self { start, end, acc, phase: Phase::Open, uncounted: 0, has_changed: false }
+    }
+
     #[inline]
     pub fn touches(&self, start: Timestamp, end: Timestamp) -> bool {
         self.start <= end && start <= self.end
@@ -24,7 +42,7 @@ impl<V> Burst<V> {
     }
 }
 
-/// Sessions that do not touch one another. Most keys have one, which needs no allocation.
+/// Sessions that do not overlap. Most keys have one, which needs no allocation.
 pub(super) enum SessionSet<V> {
     One(Burst<V>),
     /// By their ends.
@@ -32,10 +50,21 @@ pub(super) enum SessionSet<V> {
 }
 
 impl<V> SessionSet<V> {
-    pub fn first_end(&self) -> Option<Timestamp> {
+    /// In order of time. Their ends must not be changed.
+    #[inline]
+    pub fn iter_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut Burst<V>> {
+        let (only, all) = match self {
+            Self::One(only) => (Some(only), None),
+            Self::Many(all) => (None, Some(all.values_mut())),
+        };
+        only.into_iter().chain(all.into_iter().flatten())
+    }
+
+    pub fn take_last_if(&mut self, is_wanted: impl FnOnce(&Burst<V>) -> bool) -> Option<Burst<V>> {
+        self.iter_mut().next_back().filter(|last| is_wanted(last))?;
         match self {
-            Self::One(only) => Some(only.end),
-            Self::Many(all) => all.keys().next().copied(),
+            Self::One(_) => self.take_first(),
+            Self::Many(all) => all.pop_last().map(|(_, last)| last),
         }
     }
 
@@ -63,7 +92,7 @@ impl<V> SessionSet<V> {
         }
     }
 
-    /// Adds a session that touches none of the others.
+    /// Adds a session that overlaps none of the others.
     pub fn insert(&mut self, new: Burst<V>) {
         *self = match mem::replace(self, Self::Many(BTreeMap::new())) {
             Self::One(only) => Self::Many([(only.end, only), (new.end, new)].into()),

@@ -1,108 +1,270 @@
 //! The operator for session windows.
 
-use std::marker::PhantomData;
+use std::cmp::Reverse;
+use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
 use highwater_core::plumbing::{Batch, Operator, Output};
-use highwater_time::{BoxError, Timestamp, Watermark};
+use highwater_time::{BoxError, Clock, Timestamp, Watermark};
 
-use super::WindowResult;
-use super::session_set::{Burst, SessionSet};
+use super::rules::EarlyRounds;
+use super::session_set::{Burst, Phase, SessionSet};
 use super::setup::Parts;
-use crate::state::{KeySlab, LOOKAHEAD, TimerWheel};
+use super::{Firing, WindowResult};
+use crate::state::{Agenda, LOOKAHEAD, TimerWheel};
 use crate::{Aggregate, KeySelector};
 
-pub(super) struct Sessions<T, S: KeySelector<T>, A: Aggregate<T>> {
-    gap: Duration,
+/// How long a session waits after a record.
+pub trait Gap<T>: Clone + Send + Sync + 'static {
+    fn after(&self, record: &T) -> Duration;
+
+    fn fixed(&self) -> Option<Duration> {
+        None
+    }
+}
+
+impl<T> Gap<T> for Duration {
+    #[inline]
+    fn after(&self, _: &T) -> Duration {
+        *self
+    }
+
+    fn fixed(&self) -> Option<Duration> {
+        Some(*self)
+    }
+}
+
+impl<T, F: Fn(&T) -> Duration + Send + Sync + 'static> Gap<T> for Arc<F> {
+    #[inline]
+    fn after(&self, record: &T) -> Duration {
+        self(record).max(Duration::from_nanos(1))
+    }
+}
+
+pub(super) struct Sessions<T, S: KeySelector<T>, A: Aggregate<T>, G> {
+    gap: G,
     parts: Parts<S, A>,
     watermark: Watermark,
-    keys: KeySlab<S::Key, KeyState<A::Acc>>,
-    timers: TimerWheel<u32>,
-    due: Vec<(Timestamp, u32)>,
-    records: PhantomData<fn(T)>,
+    agenda: Agenda<S::Key, SessionSet<A::Acc>>,
+    early: EarlyRounds,
+    /// With a greatest length, records wait here for the watermark: an earlier one would move every
+    /// cut after it.
+    held: TimerWheel<T>,
+    /// Those that it has passed, the latest first.
+    released: Batch<T>,
 }
 
-struct KeyState<V> {
-    sessions: SessionSet<V>,
-    /// The key's one valid timer, never after its first session's end. A session that grows leaves
-    /// it alone: it is set anew when it fires too early.
-    timer: Timestamp,
+type Out<T, S, A> = Output<WindowResult<<S as KeySelector<T>>::Key, <A as Aggregate<T>>::Out>, T>;
+
+fn emit<T, K, A: Aggregate<T>>(
+    aggregate: &A,
+    key: K,
+    burst: &Burst<A::Acc>,
+    firing: Firing,
+    out: &mut Output<WindowResult<K, A::Out>, T>,
+) -> Result<(), BoxError> {
+    let (start, end, value) = (burst.start, burst.end, aggregate.finish(&burst.acc)?);
+    out.push(end, WindowResult { key, start, end, value, firing });
+    Ok(())
 }
 
-impl<T, S: KeySelector<T>, A: Aggregate<T>> Sessions<T, S, A> {
-    pub fn new(gap: Duration, parts: Parts<S, A>) -> Self {
+fn on_time_firing(phase: Phase) -> Firing {
+    if phase == Phase::Open { Firing::OnTime } else { Firing::Update }
+}
+
+impl<T, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Sessions<T, S, A, G> {
+    pub fn new(gap: G, parts: Parts<S, A>) -> Self {
         Self {
             gap,
-            keys: KeySlab::new(parts.hasher.clone()),
+            agenda: Agenda::new(parts.hasher.clone()),
+            early: EarlyRounds::new(&parts.rules, parts.clock.clone()),
             parts,
             watermark: Watermark::at(Timestamp::MIN),
-            timers: TimerWheel::new(),
-            due: Vec::new(),
-            records: PhantomData,
+            held: TimerWheel::new(),
+            released: Vec::new(),
         }
     }
 
     /// Adds a record that does more than extend its key's only session. Returns `false` if late.
     #[inline(never)]
-    fn merge_in(&mut self, at: Option<u32>, record: &T, start: Timestamp, end: Timestamp) -> bool {
-        let aggregate = &*self.parts.aggregate;
-        let mut state = at.and_then(|at| self.keys.get_mut(at)).map(|(_, state)| state);
-        let mut touching = || state.as_mut()?.sessions.take_touching(start, end);
+    fn merge_in(
+        &mut self,
+        at: Option<u32>,
+        record: &T,
+        start: Timestamp,
+        end: Timestamp,
+        out: &mut Out<T, S, A>,
+    ) -> Result<bool, BoxError> {
+        let (aggregate, lateness) = (&*self.parts.aggregate, self.parts.rules.lateness);
+        let mut sessions = at.and_then(|at| self.agenda.get_mut(at)).map(|(_, sessions)| sessions);
+        let mut touching = || sessions.as_mut()?.take_touching(start, end);
         let mut burst = match touching() {
             Some(burst) => burst,
-            None if self.watermark.has_passed(end) => return false,
-            None => Burst { start, end, acc: aggregate.create() },
+            None if self.watermark.has_passed(end.saturating_add(lateness)) => return Ok(false),
+            None => Burst::new(start, end, aggregate.create()),
         };
+        let mut has_fired = burst.phase != Phase::Open;
         while let Some(next) = touching() {
             burst.cover(next.start, next.end);
+            burst.uncounted = burst.uncounted.saturating_add(next.uncounted);
+            has_fired |= next.phase != Phase::Open;
             aggregate.merge(&mut burst.acc, &next.acc);
         }
         burst.cover(start, end);
         aggregate.add(&mut burst.acc, record, start);
-
-        let timer = burst.end;
-        if let Some((at, state)) = at.zip(state) {
-            state.sessions.insert(burst);
-            if timer < state.timer {
-                state.timer = timer;
-                self.timers.set(timer, at);
-            }
-        } else {
-            let key = self.parts.selector.key(record).into_owned();
-            let at = self.keys.insert(key, KeyState { sessions: SessionSet::One(burst), timer });
-            self.timers.set(timer, at);
+        if self.watermark.has_passed(burst.end) {
+            burst.phase = Phase::Fired;
+            emit(
+                aggregate,
+                self.parts.selector.key(record).into_owned(),
+                &burst,
+                Firing::Update,
+                out,
+            )?;
+        } else if has_fired {
+            burst.phase = Phase::Reopened;
         }
-        true
+        self.store(at, record, burst, out).map(|()| true)
+    }
+
+    /// Adds a record that is no earlier than any before it, to sessions of a greatest length.
+    fn append(
+        &mut self,
+        record: &T,
+        ts: Timestamp,
+        length: Duration,
+        out: &mut Out<T, S, A>,
+    ) -> Result<(), BoxError> {
+        let at = self.agenda.keys.find(&*self.parts.selector.key(record));
+        let holds = |last: &Burst<_>| {
+            ts <= last.end && last.start.checked_add(length).is_none_or(|cut| ts < cut)
+        };
+        let last = at.and_then(|at| self.agenda.get_mut(at)?.1.take_last_if(holds));
+        let mut burst = last.unwrap_or_else(|| Burst::new(ts, ts, self.parts.aggregate.create()));
+        burst.cover(
+            ts,
+            ts.saturating_add(self.gap.after(record)).min(burst.start.saturating_add(length)),
+        );
+        self.parts.aggregate.add(&mut burst.acc, record, ts);
+        self.store(at, record, burst, out)
+    }
+
+    /// Puts back the session that has just taken `record`.
+    #[inline]
+    fn store(
+        &mut self,
+        at: Option<u32>,
+        record: &T,
+        mut burst: Burst<A::Acc>,
+        out: &mut Out<T, S, A>,
+    ) -> Result<(), BoxError> {
+        let key = || self.parts.selector.key(record).into_owned();
+        if let Some(every) = self.parts.rules.early_records.filter(|_| burst.phase != Phase::Fired)
+        {
+            burst.uncounted = burst.uncounted.saturating_add(1);
+            if burst.uncounted >= every {
+                burst.uncounted = 0;
+                emit(&*self.parts.aggregate, key(), &burst, Firing::Early, out)?;
+            }
+        }
+        let at =
+            at.unwrap_or_else(|| self.agenda.insert(key(), SessionSet::Many([].into()), burst.end));
+        self.agenda.hasten(at, burst.end);
+        self.early.note(at, &mut burst.has_changed);
+        if let Some((_, sessions)) = self.agenda.get_mut(at) {
+            sessions.insert(burst);
+        }
+        Ok(())
+    }
+
+    /// Fires the key's next session if it is due, and forgets the first if it has expired.
+    #[inline]
+    fn fire(&mut self, at: u32, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
+        let (watermark, aggregate) = (self.watermark, &*self.parts.aggregate);
+        let expiry = |burst: &Burst<_>| burst.end.saturating_add(self.parts.rules.lateness);
+        let Some((key, sessions)) = self.agenda.get_mut(at) else { return Ok(()) };
+        if let SessionSet::One(only) = sessions
+            && only.phase != Phase::Fired
+        {
+            let end = only.end;
+            if !watermark.has_passed(end) {
+                self.agenda.rearm(at, end);
+                return Ok(());
+            }
+            // The usual end of a session, where the key can be moved out rather than copied.
+            if watermark.has_passed(expiry(only)) {
+                let Some((key, timed)) = self.agenda.keys.remove(at) else { return Ok(()) };
+                let SessionSet::One(only) = timed.state else { return Ok(()) };
+                return emit(aggregate, key, &only, on_time_firing(only.phase), out);
+            }
+        }
+        let is_open = |burst: &&mut Burst<_>| burst.phase != Phase::Fired;
+        if let Some(next) =
+            sessions.iter_mut().find(is_open).filter(|next| watermark.has_passed(next.end))
+        {
+            let phase = std::mem::replace(&mut next.phase, Phase::Fired);
+            emit(aggregate, key.clone(), next, on_time_firing(phase), out)?;
+        }
+        let first_expiry =
+            |sessions: &mut SessionSet<_>| sessions.iter_mut().next().map(|first| expiry(first));
+        if first_expiry(sessions).is_some_and(|expiry| watermark.has_passed(expiry)) {
+            sessions.take_first();
+        }
+        let next_end = sessions.iter_mut().find(is_open).map(|next| next.end);
+        match first_expiry(sessions) {
+            Some(expiry) => self.agenda.rearm(at, next_end.map_or(expiry, |end| end.min(expiry))),
+            None => drop(self.agenda.keys.remove(at)),
+        }
+        Ok(())
+    }
+
+    fn fire_early(&mut self, at: u32, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
+        let Some((key, sessions)) = self.agenda.get_mut(at) else { return Ok(()) };
+        for burst in sessions.iter_mut() {
+            if std::mem::take(&mut burst.has_changed) && burst.phase != Phase::Fired {
+                emit(&*self.parts.aggregate, key.clone(), burst, Firing::Early, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn next_released(&mut self) -> Option<(Timestamp, T)> {
+        if self.released.is_empty() {
+            self.held.take_passed(self.watermark, &mut self.released);
+            self.released.sort_by_key(|&(ts, _)| Reverse(ts));
+        }
+        self.released.pop()
     }
 }
 
-impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Sessions<T, S, A> {
+impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Operator for Sessions<T, S, A, G> {
     type In = T;
     type Out = WindowResult<S::Key, A::Out>;
     type Late = T;
 
-    fn process(
-        &mut self,
-        input: &mut Batch<T>,
-        out: &mut Output<Self::Out, T>,
-    ) -> Result<(), BoxError> {
-        let gap = self.gap;
+    fn process(&mut self, input: &mut Batch<T>, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
+        self.parts.rules.reject_behind(self.watermark, input, out);
+        if self.parts.rules.max_length.is_some() {
+            input.drain(..).for_each(|(ts, record)| self.held.set(ts, record));
+        }
+        let (gap, is_quiet) = (self.gap.clone(), !self.parts.rules.has_early_results());
         let (mut records, mut guesses) = (input.drain(..), [None; LOOKAHEAD]);
         while records.len() > 0 {
             for (guess, (_, record)) in guesses.iter_mut().zip(records.as_slice()) {
-                *guess = self.keys.guess(&*self.parts.selector.key(record));
+                *guess = self.agenda.keys.guess(&*self.parts.selector.key(record));
             }
             for (&guess, (ts, record)) in guesses.iter().zip(&mut records) {
-                let end = ts.saturating_add(gap);
-                let at = self.keys.confirm(guess, &*self.parts.selector.key(&record));
-                if let Some((_, state)) = at.and_then(|at| self.keys.get_mut(at))
-                    && let SessionSet::One(only) = &mut state.sessions
+                let end = ts.saturating_add(gap.after(&record));
+                let at = self.agenda.keys.confirm(guess, &*self.parts.selector.key(&record));
+                if let Some((_, SessionSet::One(only))) = at.and_then(|at| self.agenda.get_mut(at))
                     && only.touches(ts, end)
+                    && only.phase == Phase::Open
+                    && is_quiet
                 {
                     only.cover(ts, end);
                     self.parts.aggregate.add(&mut only.acc, &record, ts);
-                } else if !self.merge_in(at, &record, ts, end) {
+                } else if !self.merge_in(at, &record, ts, end, out)? {
                     out.late(ts, record);
                 }
             }
@@ -114,35 +276,24 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Sessions<T, S, A>
         self.watermark = watermark;
     }
 
-    fn resume(&mut self, out: &mut Output<Self::Out, T>) -> Result<bool, BoxError> {
+    fn resume(&mut self, out: &mut Out<T, S, A>) -> Result<bool, BoxError> {
         while out.room() > 0 {
-            if self.due.is_empty() {
-                self.timers.take_passed(self.watermark, &mut self.due);
-                self.due.iter().rev().take(LOOKAHEAD).for_each(|&(_, at)| self.keys.prefetch(at));
-            } else if let Some(ahead) = self.due.len().checked_sub(LOOKAHEAD) {
-                self.keys.prefetch(self.due[ahead].1);
-            }
-            let Some((time, at)) = self.due.pop() else { return Ok(true) };
-            let Some((key, state)) = self.keys.get_mut(at).filter(|(_, state)| state.timer == time)
-            else {
-                continue;
-            };
-            let is_due =
-                state.sessions.first_end().is_some_and(|end| self.watermark.has_passed(end));
-            let due = if is_due { state.sessions.take_first() } else { None };
-            let key = match state.sessions.first_end() {
-                Some(next) => {
-                    state.timer = next;
-                    self.timers.set(next, at);
-                    is_due.then(|| key.clone())
-                }
-                None => self.keys.remove(at).map(|(key, _)| key),
-            };
-            if let Some((key, Burst { start, end, acc })) = key.zip(due) {
-                let value = self.parts.aggregate.finish(&acc)?;
-                out.push(end, WindowResult { key, start, end, value });
+            if let Some(length) = self.parts.rules.max_length
+                && let Some((ts, record)) = self.next_released()
+            {
+                self.append(&record, ts, length, out)?;
+            } else if let Some(at) = self.agenda.next_due(self.watermark) {
+                self.fire(at, out)?;
+            } else if let Some(at) = self.early.next() {
+                self.fire_early(at, out)?;
+            } else {
+                return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    fn due_in(&self, _: &Clock) -> Option<Duration> {
+        self.early.due_in()
     }
 }

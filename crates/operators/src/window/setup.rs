@@ -5,6 +5,9 @@ use std::sync::Arc;
 use highwater_core::Data;
 use highwater_core::plumbing::{KeyHasher, Operator, Port};
 
+use highwater_time::Clock;
+
+use super::rules::Rules;
 use crate::Stream;
 use crate::stream::Input;
 
@@ -13,6 +16,7 @@ pub struct Setup<T, S> {
     pub(crate) input: Input<T>,
     pub(crate) selector: Arc<S>,
     pub(crate) late: Option<Port<T>>,
+    pub(crate) rules: Rules,
 }
 
 /// What one instance of a window operator works with.
@@ -20,6 +24,8 @@ pub(crate) struct Parts<S, A> {
     pub selector: Arc<S>,
     pub aggregate: Arc<A>,
     pub hasher: KeyHasher,
+    pub rules: Rules,
+    pub clock: Clock,
 }
 
 impl<T: Data, S: Send + Sync + 'static> Setup<T, S> {
@@ -29,9 +35,17 @@ impl<T: Data, S: Send + Sync + 'static> Setup<T, S> {
         make: impl Fn(Parts<S, A>) -> O + Clone + Send + 'static,
     ) -> Stream<O::Out> {
         let (selector, aggregate) = (self.selector, Arc::new(aggregate));
+        let rules = self.rules;
+        rules.problem().into_iter().for_each(|problem| self.input.refuse(problem));
         self.input.apply(self.late, move |build| {
             let (selector, aggregate) = (Arc::clone(&selector), Arc::clone(&aggregate));
-            make(Parts { selector, aggregate, hasher: KeyHasher::new(build.settings) })
+            make(Parts {
+                selector,
+                aggregate,
+                hasher: KeyHasher::new(build.settings),
+                rules,
+                clock: build.clock.clone(),
+            })
         })
     }
 }

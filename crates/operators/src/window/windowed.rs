@@ -2,11 +2,13 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use highwater_core::Data;
 
+use super::rules::Rules;
 use super::setup::Setup;
-use super::{WindowResult, Windows};
+use super::{Session, WindowResult, Windows};
 use crate::stream::Input;
 use crate::{Aggregate, Aggregates, KeySelector, Stream};
 
@@ -27,7 +29,41 @@ impl<T: Data, S: KeySelector<T>, W: Windows<T>> WindowedStream<T, S, W> {
         windows.problem().into_iter().for_each(|problem| input.refuse(problem));
         input.require_event_time();
         let loose_end = input.output(Vec::new(), "windows have no `aggregate`, so their records");
-        Self { setup: Setup { input, selector, late: None }, windows, loose_end }
+        Self {
+            setup: Setup { input, selector, late: None, rules: Rules::default() },
+            windows,
+            loose_end,
+        }
+    }
+
+    /// Keeps each window for this much event time after it has fired. A record that comes within
+    /// that time is added, and the window fires again at once with an
+    /// [`Update`](super::Firing::Update). That result is behind the watermark, so a later window
+    /// needs allowed lateness too.
+    pub fn allowed_lateness(mut self, lateness: Duration) -> Self {
+        self.setup.rules.lateness = lateness;
+        self
+    }
+
+    /// Makes every record behind the watermark late, even if its window is still open. Without
+    /// this, such a record can open a session that overlaps one already emitted, as in Flink.
+    pub fn strict(mut self) -> Self {
+        self.setup.rules.is_strict = true;
+        self
+    }
+
+    /// Emits an [`Early`](super::Firing::Early) result after every so many records of one key's
+    /// open window.
+    pub fn early_every_records(mut self, records: u32) -> Self {
+        self.setup.rules.early_records = Some(records);
+        self
+    }
+
+    /// Emits [`Early`](super::Firing::Early) results for the open windows that have changed, at
+    /// most once per `interval` of the wall clock and at most that long after the change.
+    pub fn early_every(mut self, interval: Duration) -> Self {
+        self.setup.rules.early_interval = Some(interval);
+        self
     }
 
     /// Returns these windows, and the stream of the records that come too late for them.
@@ -49,6 +85,18 @@ impl<T: Data, S: KeySelector<T>, W: Windows<T>> WindowedStream<T, S, W> {
     ) -> Stream<WindowResult<S::Key, A::Out>> {
         self.loose_end.discard();
         self.windows.attach(self.setup, choose(Aggregates::new()))
+    }
+}
+
+impl<T: Data, S: KeySelector<T>, G> WindowedStream<T, S, Session<G>> {
+    /// Cuts each session this long after its first record, so that a key that never pauses still
+    /// gets results. A record exactly at the cut starts the next session.
+    ///
+    /// The cuts do not depend on the order of arrival. For that, records are held until the
+    /// watermark passes them, and the windows are [strict](Self::strict).
+    pub fn max_length(mut self, length: Duration) -> Self {
+        (self.setup.rules.max_length, self.setup.rules.is_strict) = (Some(length), true);
+        self
     }
 }
 

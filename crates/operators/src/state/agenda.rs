@@ -1,0 +1,71 @@
+//! Keyed state in which every key has one timer.
+
+use std::hash::Hash;
+
+use highwater_core::plumbing::KeyHasher;
+use highwater_time::{Timestamp, Watermark};
+
+use super::{KeySlab, LOOKAHEAD, TimerWheel};
+
+/// A timer may be early, so state that moves its own deadline later need not touch it. The owner
+/// finds nothing due when it fires, and sets it anew.
+pub(crate) struct Agenda<K, V> {
+    pub keys: KeySlab<K, Timed<V>>,
+    timers: TimerWheel<u32>,
+    due: Vec<(Timestamp, u32)>,
+}
+
+pub(crate) struct Timed<V> {
+    pub state: V,
+    /// Tells the valid timer from those that were replaced.
+    timer: Timestamp,
+}
+
+impl<K: Hash, V> Agenda<K, V> {
+    pub fn new(hasher: KeyHasher) -> Self {
+        Self { keys: KeySlab::new(hasher), timers: TimerWheel::new(), due: Vec::new() }
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, at: u32) -> Option<(&K, &mut V)> {
+        self.keys.get_mut(at).map(|(key, timed)| (key, &mut timed.state))
+    }
+
+    pub fn insert(&mut self, key: K, state: V, timer: Timestamp) -> u32 {
+        let at = self.keys.insert(key, Timed { state, timer });
+        self.timers.set(timer, at);
+        at
+    }
+
+    /// Moves a key's timer forward to `time`, unless it is earlier already.
+    pub fn hasten(&mut self, at: u32, time: Timestamp) {
+        if self.keys.get_mut(at).is_some_and(|(_, timed)| time < timed.timer) {
+            self.rearm(at, time);
+        }
+    }
+
+    #[inline]
+    pub fn rearm(&mut self, at: u32, time: Timestamp) {
+        if let Some((_, timed)) = self.keys.get_mut(at) {
+            timed.timer = time;
+            self.timers.set(time, at);
+        }
+    }
+
+    /// A key whose timer the watermark has passed. The caller must rearm or remove it.
+    #[inline]
+    pub fn next_due(&mut self, watermark: Watermark) -> Option<u32> {
+        loop {
+            if self.due.is_empty() {
+                self.timers.take_passed(watermark, &mut self.due);
+                self.due.iter().rev().take(LOOKAHEAD).for_each(|&(_, at)| self.keys.prefetch(at));
+            } else if let Some(ahead) = self.due.len().checked_sub(LOOKAHEAD) {
+                self.keys.prefetch(self.due[ahead].1);
+            }
+            let (time, at) = self.due.pop()?;
+            if self.keys.get_mut(at).is_some_and(|(_, timed)| timed.timer == time) {
+                return Some(at);
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Where the windows lie, for the kinds whose bounds do not depend on the records.
+
+use std::time::Duration;
+
+use highwater_time::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::calendar::ZonedPeriods;
+
+/// Nanoseconds since the epoch. A window may reach beyond the range of timestamps.
+pub(super) type Nanos = i128;
+
+pub(super) fn nanos(ts: Timestamp) -> Nanos {
+    ts.as_nanos().into()
+}
+
+/// A window, `[start, end)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Bounds {
+    pub start: Nanos,
+    pub end: Nanos,
+}
+
+impl Bounds {
+    pub fn span(self) -> Span {
+        Span { start: Timestamp::clamped(self.start), last: Timestamp::clamped(self.end - 1) }
+    }
+}
+
+/// The timestamps in a stretch of time. It holds `last`, so that it can reach the end of the range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Span {
+    pub start: Timestamp,
+    pub last: Timestamp,
+}
+
+impl Span {
+    pub fn end(self) -> Timestamp {
+        self.last.saturating_add(Duration::from_nanos(1))
+    }
+
+    #[inline]
+    pub fn contains(self, ts: Timestamp) -> bool {
+        // One comparison does for both bounds.
+        let offset = |time: Timestamp| time.as_nanos().wrapping_sub(self.start.as_nanos()) as u64;
+        offset(ts) <= offset(self.last)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Layout {
+    Grid { size: Nanos, slide: Nanos, offset: Nanos },
+    Calendar(ZonedPeriods),
+}
+
+impl Layout {
+    pub fn grid(size: Duration, slide: Duration, offset: Duration) -> Self {
+        let [size, slide, offset] = [size, slide, offset].map(|length| length.as_nanos() as Nanos);
+        Self::Grid { size, slide, offset }
+    }
+
+    /// The earliest window that holds `time`, or else the next one after it.
+    pub fn first_ending_after(&self, time: Nanos) -> Bounds {
+        match self {
+            Self::Grid { size, slide, offset } => {
+                let end = time + slide - (time - offset - size).rem_euclid(*slide);
+                Bounds { start: end - size, end }
+            }
+            Self::Calendar(periods) => periods.containing(time),
+        }
+    }
+
+    /// The windows that end after `after` and start by `until`, in order.
+    pub fn between(&self, after: Nanos, until: Nanos) -> impl Iterator<Item = Bounds> {
+        let next = |window: &Bounds| Some(self.first_ending_after(window.end));
+        std::iter::successors(Some(self.first_ending_after(after)), next)
+            .take_while(move |window| window.start <= until)
+    }
+
+    /// The last window that starts at or before `time`.
+    pub fn last_starting_by(&self, time: Nanos) -> Bounds {
+        match self {
+            Self::Grid { size, slide, offset } => {
+                let start = time - (time - offset).rem_euclid(*slide);
+                Bounds { start, end: start + size }
+            }
+            Self::Calendar(periods) => periods.containing(time),
+        }
+    }
+
+    /// The longest stretch around `time` in which no window starts or ends.
+    pub fn slice_of(&self, time: Nanos) -> Span {
+        let (first, last) = (self.first_ending_after(time), self.last_starting_by(time));
+        match self {
+            Self::Grid { slide, .. } => Bounds {
+                start: last.start.max(first.end - slide),
+                end: first.end.min(last.start + slide),
+            }
+            .span(),
+            Self::Calendar(_) => first.span(),
+        }
+    }
+}

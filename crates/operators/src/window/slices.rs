@@ -1,0 +1,212 @@
+//! The operator for windows that overlap or fire more than once: a row of slices for each key.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use highwater_core::Data;
+use highwater_core::plumbing::{Batch, Operator, Output};
+use highwater_time::{BoxError, Clock, Timestamp, Watermark};
+
+use super::layout::{Bounds, Layout, Nanos, nanos};
+use super::rules::EarlyRounds;
+use super::setup::Parts;
+use super::totals::{Slice, Totals, within};
+use super::{Firing, WindowResult};
+use crate::state::Agenda;
+use crate::{Aggregate, KeySelector};
+
+pub(super) struct Slices<T, S: KeySelector<T>, A: Aggregate<T>> {
+    layout: Layout,
+    parts: Parts<S, A>,
+    watermark: Watermark,
+    agenda: Agenda<S::Key, History<A::Acc>>,
+    early: EarlyRounds,
+    records: PhantomData<fn(T)>,
+}
+
+struct History<V> {
+    /// In order of time.
+    slices: VecDeque<Slice<V>>,
+    /// The first window that holds a slice and has not fired.
+    next: Option<Bounds>,
+    totals: Option<Box<Totals<V>>>,
+}
+
+type Out<T, S, A> = Output<WindowResult<<S as KeySelector<T>>::Key, <A as Aggregate<T>>::Out>, T>;
+
+impl<T, S: KeySelector<T>, A: Aggregate<T>> Slices<T, S, A> {
+    pub fn new(layout: Layout, parts: Parts<S, A>) -> Self {
+        Self {
+            layout,
+            agenda: Agenda::new(parts.hasher.clone()),
+            early: EarlyRounds::new(&parts.rules, parts.clock.clone()),
+            parts,
+            watermark: Watermark::at(Timestamp::MIN),
+            records: PhantomData,
+        }
+    }
+
+    fn lateness(&self) -> Nanos {
+        self.parts.rules.lateness.as_nanos() as Nanos
+    }
+
+    /// Adds a record that does more than join one of its key's latest slices. Returns `false` if it
+    /// is late.
+    #[inline(never)]
+    fn place(
+        &mut self,
+        at: Option<u32>,
+        record: &T,
+        ts: Timestamp,
+        out: &mut Out<T, S, A>,
+    ) -> Result<bool, BoxError> {
+        let Some(watermark) = self.watermark.timestamp().map(nanos) else { return Ok(false) };
+        let (time, expired_to) = (nanos(ts), watermark - self.lateness());
+        let oldest = self.layout.first_ending_after(time.max(expired_to));
+        if oldest.start > time {
+            // Between two windows, a record that is not late simply belongs to none.
+            return Ok(time >= expired_to);
+        }
+        let timer = Bounds { end: oldest.end.max(watermark + 1), ..oldest }.span().last;
+        let at = at.unwrap_or_else(|| {
+            let history = History { slices: VecDeque::with_capacity(1), next: None, totals: None };
+            self.agenda.insert(self.parts.selector.key(record).into_owned(), history, timer)
+        });
+        self.agenda.hasten(at, timer);
+        let Some((key, history)) = self.agenda.get_mut(at) else { return Ok(true) };
+        let (layout, aggregate, slices) =
+            (&self.layout, &*self.parts.aggregate, &mut history.slices);
+
+        let index = slices.partition_point(|slice| slice.span.last < ts);
+        if !slices.get(index).is_some_and(|slice| slice.span.contains(ts)) {
+            let (span, acc) = (layout.slice_of(time), aggregate.create());
+            slices.insert(index, Slice { span, acc, records: 0, has_changed: false });
+        }
+        let slice = &mut slices[index];
+        aggregate.add(&mut slice.acc, record, ts);
+        slice.records += 1;
+        self.early.note(at, &mut slice.has_changed);
+        Totals::note(&mut history.totals, ts, |total| aggregate.add(total, record, ts));
+
+        let every = self.parts.rules.early_records;
+        let mut totals = None;
+        for window in layout.between(oldest.end - 1, time) {
+            let firing = if window.end <= watermark { Firing::Update } else { Firing::Early };
+            if firing == Firing::Early {
+                history.next = history.next.filter(|next| next.end < window.end).or(Some(window));
+                let Some(every) = every else { break };
+                let records: u64 =
+                    within(slices, window.start, window.end).map(|s| s.records).sum();
+                if !records.is_multiple_of(every.into()) {
+                    continue;
+                }
+            }
+            let value = Totals::finish(&mut totals, slices, window, aggregate)?;
+            window.span().emit(key.clone(), value, firing, out);
+        }
+        Ok(true)
+    }
+
+    /// Fires the key's next window if it is due, and forgets the slices that have expired.
+    fn fire(&mut self, at: u32, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
+        let (watermark, lateness, layout) = (self.watermark, self.lateness(), &self.layout);
+        let Some((key, History { slices, next, totals })) = self.agenda.get_mut(at) else {
+            return Ok(());
+        };
+        if let Some(window) = next.filter(|window| watermark.has_passed(window.span().last)) {
+            let value = Totals::finish(totals, slices, window, &*self.parts.aggregate)?;
+            window.span().emit(key.clone(), value, Firing::OnTime, out);
+            let following = layout.first_ending_after(window.end);
+            let first =
+                within(slices, following.start, Nanos::MAX).next().map(|s| nanos(s.span.start));
+            *next = first.map(|at| {
+                if at < following.end { following } else { layout.first_ending_after(at) }
+            });
+        }
+        let mut timer = next.map(|window| window.span().last);
+        while let Some(start) = slices.front().map(|slice| nanos(slice.span.start))
+            && next.is_none_or(|window| start < window.start)
+        {
+            let expiry = Timestamp::clamped(layout.last_starting_by(start).end + lateness - 1);
+            if !watermark.has_passed(expiry) {
+                timer = timer.or(Some(expiry));
+                break;
+            }
+            slices.pop_front();
+        }
+        match timer {
+            Some(timer) => self.agenda.rearm(at, timer),
+            None => drop(self.agenda.keys.remove(at)),
+        }
+        Ok(())
+    }
+
+    /// Emits the key's open windows that have changed.
+    fn fire_early(&mut self, at: u32, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
+        let Some((key, History { slices, next, .. })) = self.agenda.get_mut(at) else {
+            return Ok(());
+        };
+        let (mut emitted_to, mut totals) = (next.map(|next| next.end - 1), None);
+        for index in 0..slices.len() {
+            if std::mem::take(&mut slices[index].has_changed)
+                && let Some(after) = emitted_to
+            {
+                let time = nanos(slices[index].span.start);
+                for window in self.layout.between(after.max(time), time) {
+                    let value =
+                        Totals::finish(&mut totals, slices, window, &*self.parts.aggregate)?;
+                    window.span().emit(key.clone(), value, Firing::Early, out);
+                    emitted_to = Some(window.end);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Slices<T, S, A> {
+    type In = T;
+    type Out = WindowResult<S::Key, A::Out>;
+    type Late = T;
+
+    fn process(&mut self, input: &mut Batch<T>, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
+        self.parts.rules.reject_behind(self.watermark, input, out);
+        let has_early_results = self.parts.rules.has_early_results();
+        let quiet_from = if has_early_results { Watermark::END } else { self.watermark };
+        out.fill_from(input, |ts, record, out| {
+            let at = self.agenda.keys.find(&*self.parts.selector.key(&record));
+            if !quiet_from.has_passed(ts)
+                && let Some((_, history)) = at.and_then(|at| self.agenda.get_mut(at))
+                && let Some(slice) =
+                    history.slices.iter_mut().rev().take(3).find(|s| s.span.contains(ts))
+            {
+                self.parts.aggregate.add(&mut slice.acc, &record, ts);
+            } else if !self.place(at, &record, ts, out)? {
+                out.late(ts, record);
+            }
+            Ok(())
+        })
+    }
+
+    fn advance(&mut self, watermark: Watermark) {
+        self.watermark = watermark;
+    }
+
+    fn resume(&mut self, out: &mut Out<T, S, A>) -> Result<bool, BoxError> {
+        while out.room() > 0 {
+            if let Some(at) = self.agenda.next_due(self.watermark) {
+                self.fire(at, out)?;
+            } else if let Some(at) = self.early.next() {
+                self.fire_early(at, out)?;
+            } else {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn due_in(&self, _: &Clock) -> Option<Duration> {
+        self.early.due_in()
+    }
+}
