@@ -38,7 +38,8 @@ pub use strategy::WatermarkStrategy;
 pub mod plumbing {
     pub use crate::exchange::{Exchange, KeyHasher, Router, SameWorker, owner_of};
     pub use crate::flow::{
-        Batch, Build, Inlet, Operator, Output, Placement, SinkStage, Stage, take_out,
+        Batch, Build, Flow, Inlet, Operator, Output, Placement, Signal, SinkStage, Stage, Step,
+        take_out,
     };
     pub use crate::graph::{Graph, Port};
     pub use crate::intake::{Retimer, SourcePlan};

@@ -50,6 +50,7 @@ pub use highwater_operators::{
     Number, Pipeline, Session, SinkNode, Stream, Tumbling, WindowResult, WindowedStream, Windows,
 };
 pub use highwater_operators::{Calendar, Firing, Sliding};
+pub use highwater_operators::{Deduplicated, Either, Process, ProcessContext, TimeToLive, Timer};
 pub use highwater_time::{
     Backlog, BoxError, MetricGroup, OnDescending, TimeCharacteristic, TimeError, Timestamp,
     TimestampAssigner, TimestampContext, Watermark, WatermarkContext, WatermarkGenerator,

@@ -31,6 +31,10 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
         WindowedStream::new(input, selector, windows)
     }
 
+    pub(crate) fn into_parts(self) -> (Stream<T>, Arc<S>) {
+        (self.stream, self.selector)
+    }
+
     /// Sends each record to the worker that owns its key, as the input of a new operator.
     #[track_caller]
     pub(crate) fn attach(self, kind: &'static str) -> (Input<T>, Arc<S>) {

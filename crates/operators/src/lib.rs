@@ -6,6 +6,7 @@ mod aggregate;
 mod key;
 mod keyed;
 mod pipeline;
+mod process;
 mod sort;
 mod state;
 mod stateless;
@@ -16,8 +17,9 @@ pub use aggregate::{Aggregate, Aggregates, Number};
 pub use key::KeySelector;
 pub use keyed::KeyedStream;
 pub use pipeline::Pipeline;
+pub use process::{Deduplicated, Process, ProcessContext, TimeToLive, Timer};
 pub use stateless::Emitter;
-pub use stream::{SinkNode, Stream};
+pub use stream::{Either, SinkNode, Stream};
 pub use window::{Calendar, Firing, Sliding};
 pub use window::{
     CountResult, CountWindowedStream, Session, Tumbling, WindowResult, WindowedStream, Windows,

@@ -10,11 +10,11 @@ mod task;
 mod tee;
 
 pub use build::{Build, Placement};
-pub use inlet::{Batch, Inlet, take_out};
-pub(crate) use inlet::{Flow, Signal};
+pub use inlet::{Batch, Flow, Inlet, Signal, take_out};
 pub(crate) use lineage::{Lineage, Path};
 pub(crate) use ration::Ration;
 pub use sink_stage::SinkStage;
 pub use stage::{Operator, Output, Stage};
-pub(crate) use task::{Requests, Step, Task};
+pub use task::Step;
+pub(crate) use task::{Requests, Task};
 pub(crate) use tee::{CopyBatch, Tee};

@@ -4,6 +4,7 @@ mod metadata;
 mod reassign;
 mod sinks;
 mod source;
+mod split;
 mod timing;
 mod transform;
 
@@ -16,6 +17,7 @@ use highwater_core::plumbing::{
 use parking_lot::Mutex;
 
 pub use sinks::SinkNode;
+pub use split::Either;
 pub(crate) use timing::Timing;
 
 /// A flow of records of type `T`, with their timestamps and watermarks.

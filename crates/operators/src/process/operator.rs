@@ -1,0 +1,291 @@
+//! The operator that calls a process function for records and timers.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use highwater_core::Data;
+use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output};
+use highwater_time::{BoxError, Clock, Timestamp, Watermark};
+
+use super::alarms::Alarms;
+use super::context::Time;
+use super::key_state::{Due, KeyState, Schedule};
+use super::{Process, ProcessContext, TimeToLive};
+use crate::KeySelector;
+use crate::state::{KeySlab, LOOKAHEAD};
+
+/// Bounds a turn in which timers emit nothing.
+const TIMERS_PER_TURN: usize = 1024;
+/// Bounds how long a jump of the wall clock goes unnoticed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub(super) struct Processor<T, S: KeySelector<T>, P: Process<S::Key, T>> {
+    selector: Arc<S>,
+    function: Arc<P>,
+    time_to_live: Option<TimeToLive>,
+    keys: KeySlab<S::Key, KeyState<P::State>>,
+    alarms: Alarms,
+    time: Time,
+    /// The wall clock. It stands still during a round of timers, so that the round ends.
+    now: Timestamp,
+    is_in_round: bool,
+    /// The last watermark sent on.
+    sent: Timestamp,
+    /// The key that has something due, which comes before all else.
+    firing: Option<u32>,
+    records: PhantomData<fn(T)>,
+}
+
+impl<T, S: KeySelector<T>, P: Process<S::Key, T>> Processor<T, S, P> {
+    pub fn new(
+        selector: Arc<S>,
+        function: Arc<P>,
+        time_to_live: Option<TimeToLive>,
+        time: Time,
+        hasher: KeyHasher,
+    ) -> Self {
+        Self {
+            selector,
+            function,
+            time_to_live,
+            keys: KeySlab::new(hasher),
+            alarms: Alarms::new(),
+            now: time.clock.now(),
+            time,
+            is_in_round: false,
+            sent: Timestamp::MIN,
+            firing: None,
+            records: PhantomData,
+        }
+    }
+
+    /// Returns whether the next record may follow. `EXPIRES` says that there is a time to live.
+    #[inline(always)]
+    fn on_record<const EXPIRES: bool>(
+        &mut self,
+        guess: Option<u32>,
+        (ts, record): (Timestamp, T),
+        out: &mut Output<P::Out, ()>,
+    ) -> Result<bool, BoxError> {
+        let found = self.keys.confirm(guess, &*self.selector.key(&record));
+        let Some((at, (key, state))) = found.and_then(|at| Some((at, self.keys.get_mut(at)?)))
+        else {
+            return self.on_new_key(ts, record, out);
+        };
+        let KeyState { value, schedule } = state;
+        if EXPIRES && schedule.as_ref().is_some_and(|s| s.has_expired(ts, self.now)) {
+            *value = None;
+        }
+        let (results, time) = (&mut out.records, &self.time);
+        let mut cx = ProcessContext { key, ts, schedule, out: results, time, closing: None };
+        self.function.on_record(record, value, &mut cx)?;
+        if !EXPIRES && schedule.is_none() && value.is_some() {
+            return Ok(true);
+        }
+        self.after_record(at, ts, out)
+    }
+
+    #[inline(never)]
+    fn on_new_key(
+        &mut self,
+        ts: Timestamp,
+        record: T,
+        out: &mut Output<P::Out, ()>,
+    ) -> Result<bool, BoxError> {
+        let key = self.selector.key(&record).into_owned();
+        let (mut value, mut schedule) = (None, None);
+        let mut cx = ProcessContext {
+            key: &key,
+            ts,
+            schedule: &mut schedule,
+            out: &mut out.records,
+            time: &self.time,
+            closing: None,
+        };
+        self.function.on_record(record, &mut value, &mut cx)?;
+        if value.is_none() && schedule.is_none() {
+            return Ok(true);
+        }
+        let at = self.keys.insert(key, KeyState { value, schedule });
+        self.after_record(at, ts, out)
+    }
+
+    #[inline(never)]
+    fn after_record(
+        &mut self,
+        at: u32,
+        ts: Timestamp,
+        out: &mut Output<P::Out, ()>,
+    ) -> Result<bool, BoxError> {
+        if let Some((_, KeyState { value, schedule })) = self.keys.get_mut(at) {
+            if let Some(time_to_live) = self.time_to_live.filter(|_| value.is_some()) {
+                schedule.get_or_insert_default().prolong(time_to_live, ts, self.now);
+            }
+            if let Some(schedule) = schedule {
+                schedule.note_record(ts);
+                if schedule.has_processing_timers() {
+                    self.now = self.time.clock.now();
+                }
+            }
+        }
+        self.firing = Some(at);
+        self.fire_key(out, &mut { TIMERS_PER_TURN })
+    }
+
+    /// Fires what is due for the `firing` key, then files it away. Returns whether it got that far.
+    fn fire_key(
+        &mut self,
+        out: &mut Output<P::Out, ()>,
+        fuel: &mut usize,
+    ) -> Result<bool, BoxError> {
+        while let Some(at) = self.firing
+            && let Some((key, KeyState { value, schedule })) = self.keys.get_mut(at)
+            && let Some(plan) = schedule
+        {
+            if value.is_none() {
+                plan.forget_expiry();
+            }
+            if let Some(problem) = &self.time.problem
+                && plan.next_in_event_time().is_some()
+            {
+                return Err(format!("it set an event-time timer, so {problem}").into());
+            }
+            let Some(due) = plan.due(self.time.watermark, self.now) else { break };
+            if out.room() == 0 || *fuel == 0 {
+                return Ok(false);
+            }
+            *fuel -= 1;
+            let Due::Timer(timer, ts) = due else {
+                *value = None;
+                continue;
+            };
+            let closing = self.time.has_ended().then_some(timer);
+            if closing.is_some() {
+                plan.extend_horizon_to_timers();
+            }
+            plan.delete(timer);
+            let (ts, results, time) = (ts.max(self.sent), &mut out.records, &self.time);
+            let mut cx = ProcessContext { key, ts, schedule, out: results, time, closing };
+            self.function.on_timer(timer, value, &mut cx)?;
+            if let Some((time_to_live, plan)) = self.time_to_live.zip(schedule.as_mut())
+                && !plan.has_expiry()
+            {
+                plan.prolong(time_to_live, ts, self.now);
+            }
+        }
+        if let Some(at) = self.firing.take() {
+            self.file_away(at);
+        }
+        Ok(true)
+    }
+
+    /// Sets the alarms of a key that has nothing due, and frees what it no longer needs.
+    fn file_away(&mut self, at: u32) {
+        let Some((_, state)) = self.keys.get_mut(at) else { return };
+        if let Some(schedule) = &mut state.schedule {
+            if self.time.has_ended() {
+                schedule.forget_expiry();
+            }
+            self.alarms.arm(at, schedule);
+            if schedule.next_in_event_time().or(schedule.next_in_processing_time()).is_none() {
+                state.schedule = None;
+            }
+        }
+        if state.schedule.is_none() && state.value.is_none() {
+            self.keys.remove(at);
+        }
+    }
+
+    /// Takes the next alarm that has rung, and makes its key `firing` unless the alarm is stale.
+    fn take_alarm(&mut self) -> bool {
+        let passed = self.time.watermark.and_then(|mark| self.alarms.take_event_alarm(mark));
+        if let Some((time, at)) = passed {
+            let alarm = schedule_of(&mut self.keys, at).map(|schedule| &mut schedule.event_alarm);
+            self.firing = alarm.and_then(|alarm| alarm.take_if(|set| *set == time)).map(|_| at);
+            return true;
+        }
+        let now = if self.time.has_ended() { Timestamp::MAX } else { self.now };
+        self.firing = self.alarms.take_processing_alarm(now);
+        if let Some(schedule) = self.firing.and_then(|at| schedule_of(&mut self.keys, at)) {
+            schedule.processing_alarm = None;
+        }
+        self.firing.is_some()
+    }
+
+    #[inline(always)]
+    fn on_batch<const EXPIRES: bool>(
+        &mut self,
+        input: &mut Batch<T>,
+        out: &mut Output<P::Out, ()>,
+    ) -> Result<(), BoxError> {
+        let (mut records, mut guesses) = (input.drain(..), [None; LOOKAHEAD]);
+        'batch: while records.len() > 0 {
+            for (guess, (_, record)) in guesses.iter_mut().zip(records.as_slice()) {
+                *guess = self.keys.guess(&*self.selector.key(record));
+            }
+            for (&guess, record) in guesses.iter().zip(&mut records) {
+                if !self.on_record::<EXPIRES>(guess, record, out)? || out.room() == 0 {
+                    break 'batch;
+                }
+            }
+        }
+        let mut rest = records.collect();
+        input.append(&mut rest);
+        Ok(())
+    }
+}
+
+fn schedule_of<K: std::hash::Hash, V>(
+    keys: &mut KeySlab<K, KeyState<V>>,
+    at: u32,
+) -> Option<&mut Schedule> {
+    keys.get_mut(at)?.1.schedule.as_deref_mut()
+}
+
+impl<T: Data, S: KeySelector<T>, P: Process<S::Key, T>> Operator for Processor<T, S, P> {
+    type In = T;
+    type Out = P::Out;
+    type Late = ();
+
+    fn process(
+        &mut self,
+        input: &mut Batch<T>,
+        out: &mut Output<P::Out, ()>,
+    ) -> Result<(), BoxError> {
+        let keys = &mut self.keys;
+        self.alarms
+            .sweep(|time, at| schedule_of(keys, at).is_some_and(|s| s.event_alarm == Some(time)));
+        if self.time_to_live.is_none() {
+            return self.on_batch::<false>(input, out);
+        }
+        self.now = self.time.clock.now();
+        self.on_batch::<true>(input, out)
+    }
+
+    fn advance(&mut self, watermark: Watermark) {
+        self.time.watermark = Some(watermark);
+    }
+
+    fn resume(&mut self, out: &mut Output<P::Out, ()>) -> Result<bool, BoxError> {
+        if !self.is_in_round && self.alarms.next_processing_alarm().is_some() {
+            self.now = self.time.clock.now();
+        }
+        self.is_in_round = true;
+        let mut fuel = TIMERS_PER_TURN;
+        while self.fire_key(out, &mut fuel)? && fuel > 0 {
+            if !self.take_alarm() {
+                self.is_in_round = false;
+                self.sent = self.time.watermark.and_then(Watermark::timestamp).unwrap_or(self.sent);
+                return Ok(true);
+            }
+            fuel -= 1;
+        }
+        Ok(false)
+    }
+
+    fn due_in(&self, clock: &Clock) -> Option<Duration> {
+        let wait = self.alarms.next_processing_alarm()?.saturating_duration_since(clock.now());
+        Some(if clock.is_virtual() { wait } else { wait.min(LONGEST_SLEEP) })
+    }
+}
