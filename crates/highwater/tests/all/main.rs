@@ -1,9 +1,11 @@
 //! Tests of whole pipelines, through the public API.
 
 mod adaptive_lag;
+mod aggregates;
 mod alignment;
 mod assigners;
 mod back_pressure;
+mod count_windows;
 mod custom_generators;
 mod files;
 mod guards;

@@ -6,16 +6,24 @@ use highwater_time::{BoxError, Timestamp};
 use super::Aggregate;
 use crate::state::Slot;
 
+/// Whether a value is, or holds, a NaN.
+#[inline]
+pub(super) fn is_nan<V: PartialOrd>(value: &V) -> bool {
+    value.partial_cmp(value).is_none()
+}
+
+/// Whether `value` takes the place of `best`. Anything beats a NaN, and a NaN beats nothing else.
+#[inline]
+pub(super) fn beats<V: PartialOrd, const GREATEST: bool>(value: &V, best: &V) -> bool {
+    is_nan(best) || (if GREATEST { value > best } else { value < best } && !is_nan(value))
+}
+
 pub(super) struct Extreme<F, const GREATEST: bool>(pub F);
 
 impl<F, const GREATEST: bool> Extreme<F, GREATEST> {
     #[inline]
     fn offer<V: PartialOrd>(best: &mut Slot<V>, value: V) {
-        let is_better = best.get().is_none_or(|best| {
-            let is_nan = best.partial_cmp(best).is_none();
-            is_nan || if GREATEST { value > *best } else { value < *best }
-        });
-        if is_better {
+        if best.get().is_none_or(|best| beats::<V, GREATEST>(&value, best)) {
             *best = Slot::Full(value);
         }
     }

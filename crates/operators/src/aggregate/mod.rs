@@ -1,18 +1,29 @@
 //! Aggregates: what a window computes from its records, one record at a time.
 
+mod by_time;
+mod distinct;
 mod extreme;
+mod fold;
+mod quantiles;
 mod sum;
+mod top;
 mod tuple;
 
 use std::fmt;
 use std::marker::PhantomData;
 
-use highwater_core::Data;
+use highwater_core::{Data, Key};
 use highwater_time::{BoxError, Timestamp};
 
+use by_time::Edge;
+pub(crate) use by_time::Records;
+use distinct::Distinct;
 use extreme::Extreme;
+use fold::{Fold, Reduce};
+use quantiles::Quantiles;
 pub use sum::Number;
 use sum::{Count, Mean, Sum};
+use top::Top;
 
 /// A window is never empty, but an aggregate of the user's own may wrap ours and filter.
 const NO_RECORDS: &str = "the aggregate has no value, as it was given no records";
@@ -47,6 +58,9 @@ pub trait Aggregate<T>: Send + Sync + 'static {
 
 /// Makes the built-in aggregates. It is the argument of
 /// [`WindowedStream::aggregate`](crate::WindowedStream::aggregate)'s closure.
+///
+/// Results do not depend on the order of arrival, unless a method says so. The exception common to
+/// all is that of different values that compare as equal, such as `0.0` and `-0.0`, either may win.
 pub struct Aggregates<T>(PhantomData<fn(&T)>);
 
 impl<T: 'static> Aggregates<T> {
@@ -90,6 +104,98 @@ impl<T: 'static> Aggregates<T> {
         value: impl Fn(&T) -> V + Send + Sync + 'static,
     ) -> impl Aggregate<T, Out = V> {
         Extreme::<_, true>(value)
+    }
+
+    /// The value of the earliest record by event time. Of several at that time, it is the
+    /// [least](Self::min).
+    pub fn first<V: Data + PartialOrd>(
+        self,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = V> {
+        Edge::<_, false>(value)
+    }
+
+    /// The value of the latest record by event time. Of several at that time, it is the
+    /// [greatest](Self::max).
+    pub fn last<V: Data + PartialOrd>(
+        self,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = V> {
+        Edge::<_, true>(value)
+    }
+
+    /// The `k` greatest values, greatest first, with repeats. Values that are or hold a NaN are
+    /// left out. Adding a value moves up to `k` others.
+    ///
+    /// To rank one thing by another, return both, as in `|r| (r.bytes, r.path.clone())`; the second
+    /// settles ties. For the least values, return a [`Reverse`](std::cmp::Reverse).
+    pub fn top_k<V: Data + PartialOrd>(
+        self,
+        k: usize,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = Vec<V>> {
+        Top { k, value }
+    }
+
+    /// The exact number of different values. It holds each of them in memory.
+    pub fn count_distinct<V: Key>(
+        self,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = u64> {
+        Distinct(value)
+    }
+
+    /// Approximate quantiles of a number: `[0.5, 0.99]` gives the median and the 99th percentile.
+    /// A fraction that is not from 0 to 1 stops the job when the first window fires.
+    ///
+    /// Quantile `q` of `n` sorted values is within 1% of the one at index `q * (n - 1)`, rounded
+    /// down. Quantiles 0 and 1 are exact; for the others, magnitudes up to 10⁻⁹ count as zero.
+    /// Infinities rank as usual. NaN is left out, and is the result only if all values are NaN.
+    ///
+    /// The state is a DDSketch. For each sign, it takes about 1 kB for each factor of ten between
+    /// the least and the greatest magnitude, however many records there are.
+    pub fn quantiles<V: Number, const N: usize>(
+        self,
+        fractions: [f64; N],
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = [f64; N]> {
+        Quantiles { fractions, value }
+    }
+
+    /// A value that `create` starts and `add` puts each record into. `merge` puts one such value
+    /// into another, when sessions join or a sliding window is made from its slices.
+    ///
+    /// A window may call `create` many times, so merging what it returns must change nothing: start
+    /// a sum at 0. Records are added as they arrive and values are merged in any order, so the
+    /// result is repeatable only if the closures do not care about order.
+    pub fn fold<V: Data>(
+        self,
+        create: impl Fn() -> V + Send + Sync + 'static,
+        add: impl Fn(&mut V, &T) + Send + Sync + 'static,
+        merge: impl Fn(&mut V, &V) + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = V> {
+        Fold { create, add, merge }
+    }
+}
+
+impl<T: Data> Aggregates<T> {
+    /// The records combined into one. They are combined in any order and grouping, so the result
+    /// is repeatable only if `combine` is associative and commutative. To gather records into a
+    /// collection, use [`fold`](Self::fold), which needs less memory in sliding windows.
+    pub fn reduce(
+        self,
+        combine: impl Fn(T, T) -> T + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = T> {
+        Reduce(combine)
+    }
+
+    /// All the records, ordered by event time, then by `tie_break`. The order of those that are
+    /// equal in both depends on how they arrived.
+    pub fn records<K: Ord + 'static>(
+        self,
+        tie_break: impl Fn(&T) -> K + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = Vec<T>> {
+        Records { tie_break, then: |records: Vec<T>| records }
     }
 }
 

@@ -4,6 +4,7 @@ mod calendar;
 mod count;
 mod count_state;
 mod counting;
+mod functions;
 mod kinds;
 mod layout;
 mod panes;
