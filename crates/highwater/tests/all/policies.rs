@@ -1,11 +1,7 @@
 //! Each built-in watermark policy, on two partitions that feed a window.
 
-use std::fmt;
-use std::sync::{Arc, Mutex};
-
 use highwater::testing::{TestInput, TestJob, TestOutput, TestSource};
 use highwater::{Backlog, OnDescending, Pipeline, WatermarkStrategy};
-use tracing::{Event, Metadata, span};
 
 use crate::support::*;
 
@@ -65,43 +61,15 @@ fn monotonous_can_fail_on_a_descent_within_a_partition() {
     assert!(error.contains("1970-01-01T00:00:11Z follows 1970-01-01T00:00:12Z"), "{error}");
 }
 
-/// Keeps the fields of each warning.
-#[derive(Clone, Default)]
-struct Warnings(Arc<Mutex<Vec<String>>>);
-
-impl tracing::Subscriber for Warnings {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        *metadata.level() == tracing::Level::WARN
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        let mut line = String::new();
-        event.record(&mut |field: &tracing::field::Field, value: &dyn fmt::Debug| {
-            line += &format!("{field}={value:?} ");
-        });
-        self.0.lock().unwrap().push(line);
-    }
-
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
-}
-
 #[test]
 fn monotonous_can_warn_of_descents_without_flooding_the_log() {
-    let warnings = Warnings::default();
-    let _guard = tracing::subscriber::set_default(warnings.clone());
     let mut rig = Rig::new(WatermarkStrategy::monotonous_with(OnDescending::Log), 0);
-    rig.push(&[9, 8, 7, 6], &[1]);
-    rig.after(10, Some(1), &[]);
-    rig.push(&[5, 4, 10], &[10]);
-    rig.after(0, Some(10), &[(0, 10, 7)]);
-
-    let lines = warnings.0.lock().unwrap().clone();
+    let lines = crate::warnings::warnings_during(|| {
+        rig.push(&[9, 8, 7, 6], &[1]);
+        rig.after(10, Some(1), &[]);
+        rig.push(&[5, 4, 10], &[10]);
+        rig.after(0, Some(10), &[(0, 10, 7)]);
+    });
     let lines: Vec<_> = lines.iter().filter(|line| line.contains("descends")).collect();
     assert_eq!(lines.len(), 2, "{lines:?}");
     assert!(lines[0].contains("partition 0") && lines[0].contains("descents=1"), "{lines:?}");

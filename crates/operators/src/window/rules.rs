@@ -56,19 +56,23 @@ pub(super) struct EarlyRounds {
     due_at: Duration,
     changed: Vec<u32>,
     current: Vec<u32>,
+    /// By key number. Numbers are used again, so the lists stay as short as the state is small.
+    is_listed: Vec<bool>,
 }
 
 impl EarlyRounds {
     pub fn new(rules: &Rules, clock: Clock) -> Self {
         let (changed, current) = (Vec::new(), Vec::new());
-        Self { interval: rules.early_interval, clock, due_at: Duration::ZERO, changed, current }
+        Self { interval: rules.early_interval, clock, due_at: Duration::ZERO, changed, current, is_listed: Vec::new() }
     }
 
-    /// Notes a change to one of a key's windows, whose own flag keeps it from being noted twice.
-    pub fn note(&mut self, at: u32, is_noted: &mut bool) {
-        if let Some(interval) = self.interval
-            && !std::mem::replace(is_noted, true)
-        {
+    /// Notes a change to one of a key's windows, and sets that window's flag.
+    #[inline]
+    pub fn note(&mut self, at: u32, has_changed: &mut bool) {
+        let Some(interval) = self.interval else { return };
+        *has_changed = true;
+        self.is_listed.resize(self.is_listed.len().max(at as usize + 1), false);
+        if !std::mem::replace(&mut self.is_listed[at as usize], true) {
             if self.changed.is_empty() {
                 self.due_at = self.clock.elapsed().saturating_add(interval);
             }
@@ -85,6 +89,6 @@ impl EarlyRounds {
         if self.current.is_empty() && self.due_in() == Some(Duration::ZERO) {
             std::mem::swap(&mut self.current, &mut self.changed);
         }
-        self.current.pop()
+        self.current.pop().inspect(|&at| self.is_listed[at as usize] = false)
     }
 }
