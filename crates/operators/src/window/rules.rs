@@ -63,7 +63,14 @@ pub(super) struct EarlyRounds {
 impl EarlyRounds {
     pub fn new(rules: &Rules, clock: Clock) -> Self {
         let (changed, current) = (Vec::new(), Vec::new());
-        Self { interval: rules.early_interval, clock, due_at: Duration::ZERO, changed, current, is_listed: Vec::new() }
+        Self {
+            interval: rules.early_interval,
+            clock,
+            due_at: Duration::ZERO,
+            changed,
+            current,
+            is_listed: Vec::new(),
+        }
     }
 
     /// Notes a change to one of a key's windows, and sets that window's flag.
