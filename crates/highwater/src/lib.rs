@@ -39,6 +39,7 @@
 //! | say how time advances | [`Stream::timestamps`], [`WatermarkStrategy`] |
 //! | transform, branch and merge | [`Stream`] |
 //! | compute over windows | [`KeyedStream::window`], [`Windows`], [`Aggregates`] |
+//! | join two streams | [`KeyedStream::interval_join`], [`KeyedStream::window_join`] |
 //! | keep late or unreadable records | [`Stream::split_late`], [`Stream::split_unreadable`] |
 //! | test without threads or sleeping | [`testing`] |
 
@@ -51,6 +52,7 @@ pub use highwater_operators::{
 };
 pub use highwater_operators::{Calendar, Firing, Sliding};
 pub use highwater_operators::{Deduplicated, Either, Process, ProcessContext, TimeToLive, Timer};
+pub use highwater_operators::{IntervalJoin, Offset, WindowJoin};
 pub use highwater_time::{
     Backlog, BoxError, MetricGroup, OnDescending, TimeCharacteristic, TimeError, Timestamp,
     TimestampAssigner, TimestampContext, Watermark, WatermarkContext, WatermarkGenerator,

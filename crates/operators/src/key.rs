@@ -29,7 +29,7 @@ pub trait KeySelector<T>: sealed::Sealed + Send + Sync + 'static {
     fn key<'a>(&self, record: &'a T) -> Cow<'a, Self::View>;
 }
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
 }
 

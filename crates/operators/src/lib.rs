@@ -3,6 +3,7 @@
 //! Programs use these types through the `highwater` crate.
 
 mod aggregate;
+mod join;
 mod key;
 mod keyed;
 mod pipeline;
@@ -14,6 +15,7 @@ mod stream;
 mod window;
 
 pub use aggregate::{Aggregate, Aggregates, Number};
+pub use join::{IntervalJoin, Offset, WindowJoin};
 pub use key::KeySelector;
 pub use keyed::KeyedStream;
 pub use pipeline::Pipeline;

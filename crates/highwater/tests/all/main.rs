@@ -13,6 +13,7 @@ mod firings;
 mod guards;
 mod idleness;
 mod intake;
+mod joins;
 mod lifecycle;
 mod metadata;
 mod model;

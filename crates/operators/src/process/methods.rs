@@ -93,10 +93,6 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
         self,
         other: KeyedStream<U, R>,
     ) -> KeyedStream<Either<T, U>, impl KeySelector<Either<T, U>, Key = S::Key>> {
-        let ((left, left_key), (right, right_key)) = (self.into_parts(), other.into_parts());
-        left.map(Either::Left).union(right.map(Either::Right)).key_by(move |record| match record {
-            Either::Left(record) => left_key.key(record).into_owned(),
-            Either::Right(record) => right_key.key(record).into_owned(),
-        })
+        self.beside(other)
     }
 }

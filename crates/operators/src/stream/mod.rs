@@ -83,6 +83,16 @@ impl<T: Send + 'static> Stream<T> {
         self.graph.node(kind)
     }
 
+    /// The operator that [`id`](Self::id) names.
+    pub(crate) fn node(&self) -> Arc<Node> {
+        Arc::clone(&self.node)
+    }
+
+    /// Has [`id`](Self::id) name an earlier operator, for what users see as one step.
+    pub(crate) fn named_after(self, node: Arc<Node>) -> Self {
+        Self { node, ..self }
+    }
+
     fn take_ports(self) -> Vec<Port<T>> {
         self.install_source();
         self.graph.close_end(self.ticket);

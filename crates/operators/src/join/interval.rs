@@ -1,0 +1,101 @@
+//! The interval join as users build it.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use highwater_core::Data;
+use highwater_core::plumbing::{KeyHasher, Port};
+
+use super::Offset;
+use super::matcher::Matcher;
+use super::rows::{FullOuter, Inner, LeftOuter, Rows};
+use super::sides::SideKey;
+use crate::stream::Input;
+use crate::{Either, KeySelector, KeyedStream, Stream};
+
+impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
+    /// Pairs each record with those of `right` that have its key, and whose time lies within
+    /// `interval` of its own. Both bounds are included.
+    ///
+    /// `Offset::ZERO..=Offset::after(hour)` finds the right records of the following hour. A record
+    /// is held until no match for it can arrive on time.
+    #[track_caller]
+    pub fn interval_join<R: Data, B: KeySelector<R, Key = A::Key>>(
+        self,
+        right: KeyedStream<R, B>,
+        interval: RangeInclusive<Offset>,
+    ) -> IntervalJoin<L, R, A, B> {
+        let (input, selector) = self.beside(right).attach("interval_join");
+        if interval.is_empty() {
+            input.refuse("its interval ends before it starts; put the earlier offset first");
+        }
+        input.require_event_time();
+        let loose_end = input.output(Vec::new(), super::UNFINISHED);
+        IntervalJoin { input, selector, interval, late: None, loose_end }
+    }
+}
+
+/// Two streams joined by [`KeyedStream::interval_join`]. Finish it with [`inner`](Self::inner),
+/// [`left_outer`](Self::left_outer) or [`full_outer`](Self::full_outer).
+///
+/// A pair comes out as soon as its second record arrives, and carries the later of the two times. A
+/// record without a match comes out once no match can arrive on time. It carries the later of its
+/// own time and the last watermark that the join sent on, so it is never late downstream.
+///
+/// A record behind the watermark is late and joins nothing. It is dropped, counted in the report
+/// and warned of through `tracing`, unless you [split it off](Self::split_late).
+#[must_use = "a join does nothing without `inner`, `left_outer` or `full_outer`"]
+pub struct IntervalJoin<L, R, A, B> {
+    input: Input<Either<L, R>>,
+    selector: Arc<SideKey<A, B>>,
+    interval: RangeInclusive<Offset>,
+    late: Option<Port<Either<L, R>>>,
+    /// Has the pipeline refused if the join is not finished.
+    loose_end: Stream<()>,
+}
+
+impl<L: Data, R: Data, A: KeySelector<L>, B: KeySelector<R, Key = A::Key>>
+    IntervalJoin<L, R, A, B>
+{
+    /// Returns this join, the late records of its left side, and those of its right side.
+    #[track_caller]
+    pub fn split_late(mut self) -> (Self, Stream<L>, Stream<R>) {
+        let (port, late) = self.input.late_output();
+        if self.late.replace(port).is_some() {
+            self.input.refuse("`split_late` was called twice; clone the late streams instead");
+        }
+        let (left, right) = late.split(|record| record);
+        (self, left, right)
+    }
+
+    /// Emits the pairs.
+    pub fn inner(self) -> Stream<(L, R)> {
+        self.emit::<Inner>()
+    }
+
+    /// Emits the pairs, and the left records that have no match.
+    pub fn left_outer(self) -> Stream<(L, Option<R>)> {
+        self.emit::<LeftOuter>()
+    }
+
+    /// Emits the pairs, and the records of either side that have no match.
+    pub fn full_outer(self) -> Stream<(Option<L>, Option<R>)> {
+        self.emit::<FullOuter>()
+    }
+
+    fn emit<M: Rows<L, R>>(self) -> Stream<M::Row> {
+        let Self { input, selector, interval, late, loose_end } = self;
+        loose_end.discard();
+        input.apply(late, move |build| {
+            let hasher = KeyHasher::new(build.settings);
+            Matcher::<L, R, _, M>::new(Arc::clone(&selector), &interval, hasher)
+        })
+    }
+}
+
+impl<L, R, A, B> fmt::Debug for IntervalJoin<L, R, A, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("IntervalJoin").field(&self.interval).finish()
+    }
+}
