@@ -18,14 +18,37 @@ pub trait Scenario {
     /// The wall clock at the start.
     fn start_time(&self) -> Result<Timestamp, BoxError>;
 
-    fn pipeline(
-        &self,
-        inputs: &Self::Inputs,
-        output: &TestOutput<Value>,
-    ) -> Result<Pipeline, BoxError>;
+    /// Whether each result shows its timestamp as a member `ts`.
+    fn reports_timestamps(&self) -> bool {
+        false
+    }
+
+    fn pipeline(&self, inputs: &Self::Inputs, outputs: &Outputs) -> Result<Pipeline, BoxError>;
 
     /// Takes one step to its end, and says whether the output is to be looked at after it.
     fn take(step: &Self::Step, inputs: &Self::Inputs, job: &mut TestJob) -> Result<bool, BoxError>;
+}
+
+/// The sinks of a scenario's pipeline. The watermark is read at `results`.
+#[derive(Default)]
+pub struct Outputs {
+    pub results: TestOutput<Value>,
+    pub late: TestOutput<Value>,
+}
+
+/// How a scenario's job is simulated. No answer may depend on it.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    /// How many workers.
+    pub workers: usize,
+    /// With a seed, tasks run in a random order.
+    pub seed: Option<u64>,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self { workers: 1, seed: None }
+    }
 }
 
 /// What one step changed.
@@ -36,12 +59,20 @@ pub struct Change {
     watermark: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     idle: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    results: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    late: Vec<Value>,
 }
 
-pub fn drive<S: Scenario>(scenario: &S) -> Result<Vec<Change>, BoxError> {
-    let (inputs, output) = (scenario.inputs(), TestOutput::new());
-    let pipeline = scenario.pipeline(&inputs, &output)?.workers(1);
-    let mut job = TestJob::builder().clock(scenario.start_time()?).start(pipeline)?;
+pub fn drive<S: Scenario>(scenario: &S, schedule: Schedule) -> Result<Vec<Change>, BoxError> {
+    let (inputs, outputs) = (scenario.inputs(), Outputs::default());
+    let pipeline = scenario.pipeline(&inputs, &outputs)?.workers(schedule.workers);
+    let mut builder = TestJob::builder().clock(scenario.start_time()?);
+    if let Some(seed) = schedule.seed {
+        builder = builder.seed(seed);
+    }
+    let mut job = builder.start(pipeline)?;
 
     let (mut last_watermark, mut was_idle) = (None, false);
     let mut changes = Vec::new();
@@ -49,13 +80,24 @@ pub fn drive<S: Scenario>(scenario: &S) -> Result<Vec<Change>, BoxError> {
         if !S::take(step, &inputs, &mut job).map_err(|error| format!("step {number}: {error}"))? {
             continue;
         }
-        let watermark = changed(&mut last_watermark, output.watermark());
-        let idle = changed(&mut was_idle, output.is_idle());
-        if watermark.is_some() || idle.is_some() {
-            changes.push(Change { step: number, watermark: watermark.map(to_json), idle });
+        let watermark = changed(&mut last_watermark, outputs.results.watermark()).map(to_json);
+        let idle = changed(&mut was_idle, outputs.results.is_idle());
+        let (results, late) = (take_results(scenario, &outputs), outputs.late.take());
+        if watermark.is_some() || idle.is_some() || !results.is_empty() || !late.is_empty() {
+            changes.push(Change { step: number, watermark, idle, results, late });
         }
     }
     Ok(changes)
+}
+
+fn take_results(scenario: &impl Scenario, outputs: &Outputs) -> Vec<Value> {
+    let complete = |(ts, mut result): (Option<Timestamp>, Value)| {
+        if scenario.reports_timestamps() {
+            result["ts"] = ts.map(Timestamp::as_millis).into();
+        }
+        result
+    };
+    outputs.results.take_with_timestamps().into_iter().map(complete).collect()
 }
 
 fn changed<V: Copy + PartialEq>(last: &mut V, value: V) -> Option<V> {

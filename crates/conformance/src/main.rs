@@ -3,8 +3,10 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use highwater_conformance::{Schedule, answer_all};
+
 fn main() -> ExitCode {
-    match highwater_conformance::answer_all(io::stdin().lock(), io::stdout().lock()) {
+    match answer_all(io::stdin().lock(), io::stdout().lock(), Schedule::default()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "error: {error}");

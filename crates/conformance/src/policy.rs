@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use highwater::testing::{TestInput, TestJob, TestOutput};
+use highwater::testing::{TestInput, TestJob};
 use highwater::{Backlog, BoxError, Pipeline, Timestamp, WatermarkStrategy};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::driver::Scenario;
+use crate::driver::{Outputs, Scenario};
 
 #[derive(Deserialize)]
 pub struct PolicyScenario {
@@ -100,14 +100,17 @@ impl Scenario for PolicyScenario {
         Ok(Timestamp::from_millis(self.steps.first().map_or(0, |step| step.now))?)
     }
 
-    fn pipeline(
-        &self,
-        input: &Self::Inputs,
-        output: &TestOutput<Value>,
-    ) -> Result<Pipeline, BoxError> {
+    fn pipeline(&self, input: &Self::Inputs, outputs: &Outputs) -> Result<Pipeline, BoxError> {
         // The scenario says when the periodic part runs.
         let pipeline = Pipeline::new().watermark_interval(Duration::ZERO);
-        pipeline.source(input.source()).watermarks(self.policy.strategy()?).sink(output.clone());
+        pipeline
+            .source(input.source())
+            .id("input")
+            .watermarks(self.policy.strategy()?)
+            // Only time is observed.
+            .filter(|_| false)
+            .sink(outputs.results.clone())
+            .id("results");
         Ok(pipeline)
     }
 
