@@ -9,6 +9,7 @@ macro_rules! pages {
 }
 
 pages! {
+    joins: "docs/joins.md",
     readme: "README.md",
     sources_and_sinks: "docs/sources-and-sinks.md",
     time: "docs/time.md",
