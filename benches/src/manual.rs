@@ -11,6 +11,7 @@ macro_rules! pages {
 pages! {
     joins: "docs/joins.md",
     readme: "README.md",
+    process: "docs/process.md",
     sources_and_sinks: "docs/sources-and-sinks.md",
     time: "docs/time.md",
     time_examples: "docs/time-examples.md",

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 use highwater::{
-    Error, Pipeline, Session, Stream, Timestamp, Tumbling, WatermarkStrategy, Windows, sources,
+    Error, Pipeline, Session, Sliding, Stream, Timestamp, Tumbling, WatermarkStrategy, Windows,
+    sources,
 };
 
 use crate::records::VOCABULARY;
@@ -20,11 +21,13 @@ const LAG: Duration = Duration::from_millis(64);
 pub const WORKLOADS: &[Workload] = &[
     Workload::new("tumbling", |input| tumbling(input, 1_024, millis(1_000))),
     Workload::new("tumbling_wide", |input| tumbling(input, 1_000_000, millis(20_000))),
+    Workload::new("sliding", |input| sliding(input, 1_024, millis(60_000), millis(1_000))),
     Workload::new("session", |input| session(input, 100_000, millis(2_302))),
     Workload {
         prepare: || _ = LazyLock::force(&VOCABULARY),
         ..Workload::new("word_count", |input| word_count(input, millis(1_000)))
     },
+    Workload::new("keyed_process", |input| keyed_process(input, 100_000)),
 ];
 
 /// A job with a name.
@@ -57,6 +60,15 @@ fn tumbling(input: Generator, keys: u64, size: Duration) -> Result<Tally, Error>
     count_and_sum(pipeline, events, Tumbling::of(size))
 }
 
+fn sliding(input: Generator, keys: u64, size: Duration, slide: Duration) -> Result<Tally, Error> {
+    let pipeline = Pipeline::new().workers(input.partitions);
+    let totals = source(&pipeline, input.events(black_box(keys)), |event| event.time)
+        .key_by(|event| event.key)
+        .window(Sliding::of(size, slide))
+        .aggregate(|a| (a.count(), a.sum(|event| event.value), a.max(|event| event.value)));
+    Tally::of(pipeline, totals, |total| window_row(total.key, &total, total.value.into()))
+}
+
 fn session(input: Generator, keys: u64, gap: Duration) -> Result<Tally, Error> {
     let pipeline = Pipeline::new().workers(input.partitions);
     let events = source(&pipeline, input.events(black_box(keys)), |event| event.time);
@@ -75,6 +87,24 @@ fn word_count(input: Generator, size: Duration) -> Result<Tally, Error> {
     Tally::of(pipeline, counts, |count| {
         window_row(word_key(&count.key), &count, [count.value, 0, 0])
     })
+}
+
+fn keyed_process(input: Generator, keys: u64) -> Result<Tally, Error> {
+    const STEP: u64 = 50_000;
+    let pipeline = Pipeline::new().workers(input.partitions);
+    let levels = pipeline
+        .source(sources::partitions(input.events(black_box(keys))))
+        .key_by(|event| event.key)
+        .process(|event, total: &mut Option<u64>, cx| {
+            let total = total.get_or_insert(0);
+            let before = *total / STEP;
+            *total += event.value;
+            if *total / STEP > before {
+                cx.emit((event.key, *total / STEP));
+            }
+            Ok(())
+        });
+    Tally::of(pipeline, levels, |(key, level)| [key, 0, 0, level, 0, 0])
 }
 
 fn count_and_sum(

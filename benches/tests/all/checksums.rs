@@ -8,14 +8,18 @@ use highwater_benches::{Generator, Tally, WORKLOADS};
 
 /// Spans three one-second windows, and does not divide evenly among the workers.
 const RECORDS: u64 = 250_001;
+/// With fewer, hardly any key of `keyed_process` reaches its first level.
+const RECORDS_FOR_LEVELS: u64 = 7_000_001;
 const SEED: u64 = 7;
 
 fn reference(workload: &str) -> Tally {
     let (results, checksum) = match workload {
         "tumbling" => (3_072, 10917961094850408079),
         "tumbling_wide" => (196_357, 4514660670702686476),
+        "sliding" => (63_488, 4597132575733306884),
         "session" => (92_083, 2993658972785966555),
         "word_count" => (129_668, 4369279904558789560),
+        "keyed_process" => (326, 3075351141974025663),
         _ => panic!("add a reference answer for {workload}"),
     };
     Tally { results, checksum }
@@ -23,7 +27,8 @@ fn reference(workload: &str) -> Tally {
 
 fn check_every_workload(partitions: usize) {
     for workload in WORKLOADS {
-        let input = Generator { records: RECORDS, partitions, seed: SEED };
+        let records = if workload.name == "keyed_process" { RECORDS_FOR_LEVELS } else { RECORDS };
+        let input = Generator { records, partitions, seed: SEED };
         let (done, outcome) = mpsc::channel();
         thread::spawn(move || done.send((workload.run)(input)));
         let tally = outcome.recv_timeout(Duration::from_secs(120)).expect("the job ends").unwrap();

@@ -40,6 +40,7 @@
 //! | transform, branch and merge | [`Stream`] |
 //! | compute over windows | [`KeyedStream::window`], [`Windows`], [`Aggregates`] |
 //! | join two streams | [`KeyedStream::interval_join`], [`KeyedStream::window_join`] |
+//! | keep your own state and timers | [`KeyedStream::process`], [`Process`] |
 //! | keep late or unreadable records | [`Stream::split_late`], [`Stream::split_unreadable`] |
 //! | test without threads or sleeping | [`testing`] |
 

@@ -20,6 +20,8 @@ mod model;
 mod operators;
 mod output_timestamps;
 mod policies;
+mod process;
+mod process_models;
 mod refusals;
 mod support;
 mod wall_clock;

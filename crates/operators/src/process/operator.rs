@@ -268,7 +268,7 @@ impl<T: Data, S: KeySelector<T>, P: Process<S::Key, T>> Operator for Processor<T
     }
 
     fn resume(&mut self, out: &mut Output<P::Out, ()>) -> Result<bool, BoxError> {
-        if !self.is_in_round && self.alarms.next_processing_alarm().is_some() {
+        if !self.is_in_round {
             self.now = self.time.clock.now();
         }
         self.is_in_round = true;
