@@ -15,4 +15,5 @@ pages! {
     sources_and_sinks: "docs/sources-and-sinks.md",
     time: "docs/time.md",
     time_examples: "docs/time-examples.md",
+    windows: "docs/windows.md",
 }

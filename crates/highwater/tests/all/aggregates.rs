@@ -1,7 +1,7 @@
 //! Aggregates and window functions against sorted lists, in windows that merge accumulators.
 
 use highwater::testing::{TestInput, TestJob};
-use highwater::{Aggregate, Aggregates, Data, Pipeline, Session, Tumbling, sources};
+use highwater::{Aggregate, Aggregates, Data, Pipeline, Session, Sliding, Tumbling, sources};
 
 use crate::support::{at, output, run_to_end, secs, sorted};
 
@@ -85,6 +85,37 @@ fn reduce_fold_and_apply_see_each_record_of_merged_sessions_once() {
         assert_eq!(reduced.take(), [total], "seed {seed}");
         assert_eq!(times.take(), [Vec::from_iter(by_time.iter().map(|r| r.0))], "seed {seed}");
         assert_eq!(folded.take(), [by_time], "seed {seed}");
+    }
+}
+
+#[test]
+fn sliding_windows_give_each_aggregate_the_records_of_the_window() {
+    for seed in 0..60 {
+        let (records, pipeline) = (records(seed), Pipeline::new());
+        let stream = pipeline.source(input_of(&records).source());
+        let sliding = || Sliding::of(secs(7), secs(2));
+        let bounded = stream.clone().window(sliding()).aggregate(|a| {
+            (a.first(|r| r.1), a.top_k(3, |r| r.1), a.reduce(|a, b| (0, a.1 + b.1)))
+        });
+        let bounded = output(bounded.map(|w| (w.value.0, w.value.1, w.value.2.1)));
+        let growing = stream.window(sliding());
+        let growing = growing.aggregate(|a| (a.records(|r| r.1), a.count_distinct(|r| r.0)));
+        let growing = output(growing.map(|w| w.value));
+        run_to_end(pipeline);
+
+        let by_time = sorted(records);
+        let (mut expected_bounded, mut expected_growing) = (Vec::new(), Vec::new());
+        for start in (-6..=by_time[by_time.len() - 1].0).step_by(2) {
+            let mut held = by_time.clone();
+            held.retain(|r| (start..start + 7).contains(&r.0));
+            let values = sorted(held.iter().map(|r| r.1).collect());
+            let top = Vec::from_iter(values.iter().copied().rev().take(3));
+            expected_bounded.push((held[0].1, top, values.iter().sum::<i32>()));
+            let times = held.chunk_by(|a, b| a.0 == b.0).count() as u64;
+            expected_growing.push((held, times));
+        }
+        assert_eq!(bounded.take(), expected_bounded, "seed {seed}");
+        assert_eq!(growing.take(), expected_growing, "seed {seed}");
     }
 }
 
