@@ -73,6 +73,10 @@ pub trait Reader: Send + 'static {
         None
     }
 
+    /// Alignment has paused the partition, perhaps for long. A reader may let go of what it holds,
+    /// such as an open file, until its next [`read`](Self::read).
+    fn pause(&mut self) {}
+
     /// The job is being drained. By default the partition ends here. A reader that holds records
     /// it has already accepted should accept no more and return `true`: it is then read until it
     /// returns [`End`](ReadStatus::End).

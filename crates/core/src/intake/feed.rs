@@ -37,6 +37,7 @@ pub(crate) trait FeedReader<T>: Send {
 
 /// The part of a [`Reader`] that has nothing to do with its records.
 pub(crate) trait BaseReader {
+    fn pause(&mut self);
     fn drain(&mut self) -> bool;
 }
 
@@ -103,6 +104,10 @@ impl<R: Reader> FeedReader<R::Item> for SourceReader<R> {
 }
 
 impl<R: Reader> BaseReader for SourceReader<R> {
+    fn pause(&mut self) {
+        self.reader.pause();
+    }
+
     fn drain(&mut self) -> bool {
         self.reader.drain()
     }

@@ -77,7 +77,11 @@ impl<T: 'static> Partition<T> {
     }
 
     pub fn pause(&mut self, at: Moment) {
-        self.is_paused = true;
+        if !std::mem::replace(&mut self.is_paused, true)
+            && let Some(reader) = &mut self.reader
+        {
+            reader.base().pause();
+        }
         self.time.set_waiting(false, at);
     }
 

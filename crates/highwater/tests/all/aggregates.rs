@@ -184,6 +184,6 @@ fn a_percentage_for_a_quantile_is_an_error() {
     let pipeline = Pipeline::new();
     let windows = pipeline.source(sources::iter([1u8])).count_window(1);
     windows.aggregate(|a| a.quantiles([0.5, 99.0], |n| *n)).discard();
-    let error = TestJob::new(pipeline).unwrap().poll().unwrap_err();
+    let error = TestJob::new(pipeline).unwrap_err();
     assert!(error.to_string().contains("there is no quantile 99"), "{error}");
 }

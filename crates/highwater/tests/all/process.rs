@@ -269,3 +269,62 @@ fn split_moves_records_and_gives_both_sides_the_watermark() {
     assert_eq!([even.watermark(), odd.watermark()], [Some(Watermark::END); 2]);
     assert_eq!(job.report().late(), 0);
 }
+
+fn obeyed(time_to_live: Option<TimeToLive>, function: impl FnOnce(&TestInput<Do>)) -> Vec<Do> {
+    let (input, pipeline) = (TestInput::new(), Pipeline::new());
+    let out =
+        output(pipeline.source(input.source()).key_by(|_| 0).process_with(Obey(time_to_live)));
+    function(&input);
+    input.end();
+    run_to_end(pipeline);
+    out.take()
+}
+
+#[test]
+fn a_record_far_ahead_does_not_expire_the_state_that_an_earlier_timer_needs() {
+    let fired = obeyed(Some(TimeToLive::EventTime(secs(60))), |input| {
+        [Repeat(50), Event(30)].into_iter().for_each(|record| input.record_at(record, at(0)));
+        input.record_at(Echo, at(100));
+    });
+    assert_eq!(fired, [Echo, Event(30), Event(80)]);
+}
+
+#[test]
+fn a_timer_for_the_end_of_time_does_not_keep_a_periodic_one_running() {
+    struct Flush;
+    impl Process<(), u8> for Flush {
+        type State = ();
+        type Out = Timestamp;
+
+        fn on_record(
+            &self,
+            _: u8,
+            _: &mut Option<()>,
+            cx: &mut ProcessContext<'_, (), Timestamp>,
+        ) -> Result<(), BoxError> {
+            [at(1), Timestamp::MAX]
+                .into_iter()
+                .for_each(|time| cx.set_timer(Timer::EventTime(time)));
+            Ok(())
+        }
+
+        fn on_timer(
+            &self,
+            timer: Timer,
+            _: &mut Option<()>,
+            cx: &mut ProcessContext<'_, (), Timestamp>,
+        ) -> Result<(), BoxError> {
+            let Timer::EventTime(time) = timer else { return Ok(()) };
+            cx.emit(time);
+            cx.set_timer(Timer::EventTime(time.saturating_add(secs(1))));
+            Ok(())
+        }
+    }
+    let (input, pipeline) = (TestInput::new(), Pipeline::new());
+    let out = output(pipeline.source(input.source()).key_by(|_| ()).process_with(Flush));
+    input.record_at(0, at(0));
+    input.end();
+    let mut job = TestJob::new(pipeline).unwrap();
+    (0..200).for_each(|_| _ = job.step().unwrap());
+    assert_eq!(out.take(), [at(1), Timestamp::MAX]);
+}

@@ -127,3 +127,12 @@ fn an_aggregate_of_the_users_own_is_merged_when_sessions_meet() {
     run_to_end(pipeline);
     assert_eq!(out.take(), [(0, 6, (0b10101, 0))]);
 }
+
+#[test]
+fn single_precision_is_added_up_in_double() {
+    let pipeline = Pipeline::new();
+    let windows = at_once(&pipeline, vec![1e8f32, 1.0, 1.0, -1e8]).window(Tumbling::of(secs(1)));
+    let out = output(windows.aggregate(|a| (a.sum(|n| *n), a.mean(|n| *n))).map(|r| r.value));
+    run_to_end(pipeline);
+    assert_eq!(out.take(), [(2.0, 0.5)]);
+}

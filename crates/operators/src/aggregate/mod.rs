@@ -15,6 +15,7 @@ use std::marker::PhantomData;
 use highwater_core::{Data, Key};
 use highwater_time::{BoxError, Timestamp};
 
+use crate::stream::Input;
 use by_time::Edge;
 pub(crate) use by_time::Records;
 use distinct::Distinct;
@@ -43,6 +44,12 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     /// totals, which would hold each record many times.
     const GROWS: bool = false;
 
+    /// What is wrong with the aggregate's settings, if anything.
+    #[doc(hidden)]
+    fn problem(&self) -> Option<String> {
+        None
+    }
+
     /// An accumulator that holds no records.
     fn create(&self) -> Self::Acc;
 
@@ -64,8 +71,13 @@ pub trait Aggregate<T>: Send + Sync + 'static {
 pub struct Aggregates<T>(PhantomData<fn(&T)>);
 
 impl<T: 'static> Aggregates<T> {
-    pub(crate) fn new() -> Self {
-        Self(PhantomData)
+    pub(crate) fn choose<A: Aggregate<T>>(choose: impl FnOnce(Self) -> A, input: &Input<T>) -> A
+    where
+        T: Send,
+    {
+        let aggregate = choose(Self(PhantomData));
+        aggregate.problem().into_iter().for_each(|problem| input.refuse(problem));
+        aggregate
     }
 
     /// The number of records.
@@ -146,7 +158,7 @@ impl<T: 'static> Aggregates<T> {
     }
 
     /// Approximate quantiles of a number: `[0.5, 0.99]` gives the median and the 99th percentile.
-    /// A fraction that is not from 0 to 1 stops the job when the first window fires.
+    /// A fraction that is not from 0 to 1 has the pipeline refused.
     ///
     /// Quantile `q` of `n` sorted values is within 1% of the one at index `q * (n - 1)`, rounded
     /// down. Quantiles 0 and 1 are exact; for the others, magnitudes up to 10⁻⁹ count as zero.

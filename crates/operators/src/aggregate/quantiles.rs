@@ -88,11 +88,13 @@ where
         }
     }
 
+    fn problem(&self) -> Option<String> {
+        let wrong = self.fractions.iter().find(|&at| !(0.0..=1.0).contains(at))?;
+        let advice = "give a fraction from 0 to 1, such as 0.99 for the 99th percentile";
+        Some(format!("there is no quantile {wrong}; {advice}"))
+    }
+
     fn finish(&self, acc: &Distribution) -> Result<[f64; N], BoxError> {
-        if let Some(wrong) = self.fractions.iter().find(|&at| !(0.0..=1.0).contains(at)) {
-            let advice = "give a fraction from 0 to 1, such as 0.99 for the 99th percentile";
-            return Err(format!("there is no quantile {wrong}; {advice}").into());
-        }
         if acc.is_incomplete {
             return Err("quantile sketches with different settings cannot be merged".into());
         }

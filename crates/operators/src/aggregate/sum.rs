@@ -12,6 +12,12 @@ mod sealed {
     use super::*;
 
     pub trait Arithmetic: Data + Copy + Default + std::fmt::Display {
+        /// The type that it is added up in.
+        type Wide: Number;
+
+        fn widen(self) -> Self::Wide;
+        fn narrow(wide: Self::Wide) -> Self;
+
         /// What one wrap around the type's range is worth.
         const RANGE: f64;
 
@@ -26,6 +32,17 @@ macro_rules! integers {
         impl Number for $type {}
 
         impl sealed::Arithmetic for $type {
+            type Wide = Self;
+
+            #[inline]
+            fn widen(self) -> Self {
+                self
+            }
+
+            fn narrow(wide: Self) -> Self {
+                wide
+            }
+
             const RANGE: f64 = (1u128 << (<$type>::BITS - 1)) as f64 * 2.0;
 
             #[inline]
@@ -48,6 +65,17 @@ macro_rules! floats {
         impl Number for $type {}
 
         impl sealed::Arithmetic for $type {
+            type Wide = f64;
+
+            #[inline]
+            fn widen(self) -> f64 {
+                self.into()
+            }
+
+            fn narrow(wide: f64) -> Self {
+                wide as Self
+            }
+
             const RANGE: f64 = 0.0;
 
             #[inline]
@@ -110,25 +138,25 @@ impl<T> Aggregate<T> for Count {
 pub(super) struct Sum<F>(pub F);
 
 impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Sum<F> {
-    type Acc = Total<N>;
+    type Acc = Total<N::Wide>;
     type Out = N;
 
-    fn create(&self) -> Total<N> {
+    fn create(&self) -> Total<N::Wide> {
         Total::default()
     }
 
     #[inline]
-    fn add(&self, total: &mut Total<N>, item: &T, _: Timestamp) {
-        add_to(total, ((self.0)(item), 0));
+    fn add(&self, total: &mut Total<N::Wide>, item: &T, _: Timestamp) {
+        add_to(total, ((self.0)(item).widen(), 0));
     }
 
-    fn merge(&self, total: &mut Total<N>, other: &Total<N>) {
+    fn merge(&self, total: &mut Total<N::Wide>, other: &Total<N::Wide>) {
         add_to(total, *other);
     }
 
-    fn finish(&self, total: &Total<N>) -> Result<N, BoxError> {
+    fn finish(&self, total: &Total<N::Wide>) -> Result<N, BoxError> {
         if total.1 == 0 {
-            return Ok(total.0);
+            return Ok(N::narrow(total.0));
         }
         let (sum, name) = (approximate(*total), std::any::type_name::<N>());
         Err(format!("a sum of about {sum:.3e} overflows {name}; sum a wider type").into())
@@ -138,7 +166,7 @@ impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Sum<
 pub(super) struct Mean<F>(pub F);
 
 impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Mean<F> {
-    type Acc = (Total<N>, u64);
+    type Acc = (Total<N::Wide>, u64);
     type Out = f64;
 
     fn create(&self) -> Self::Acc {
@@ -147,7 +175,7 @@ impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Mean
 
     #[inline]
     fn add(&self, (total, count): &mut Self::Acc, item: &T, _: Timestamp) {
-        add_to(total, ((self.0)(item), 0));
+        add_to(total, ((self.0)(item).widen(), 0));
         *count += 1;
     }
 

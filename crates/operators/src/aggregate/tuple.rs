@@ -12,6 +12,10 @@ macro_rules! tuple {
 
             const GROWS: bool = $($part::GROWS)||+;
 
+            fn problem(&self) -> Option<String> {
+                None$(.or_else(|| self.$index.problem()))+
+            }
+
             #[inline]
             fn create(&self) -> Self::Acc {
                 ($(self.$index.create(),)+)

@@ -107,10 +107,11 @@ impl Schedule {
         })
     }
 
-    /// Whether the state is too old for a record.
+    /// Whether the state is too old for a record. It is kept for a timer that comes before its end.
     pub fn has_expired(&self, ts: Timestamp, now: Timestamp) -> bool {
-        self.event_expiry.is_some_and(|expiry| ts > expiry)
-            || self.processing_expiry.is_some_and(|expiry| now >= expiry)
+        self.event_expiry.is_some_and(|expiry| {
+            ts > expiry && self.event.first().is_none_or(|&timer| timer > expiry)
+        }) || self.processing_expiry.is_some_and(|expiry| now >= expiry)
     }
 
     pub fn has_expiry(&self) -> bool {
@@ -139,12 +140,15 @@ impl Schedule {
     pub fn admits_at_end(&self, firing: Timer, new: Timer) -> bool {
         match (firing, new) {
             (Timer::ProcessingTime(_), _) => false,
-            (Timer::EventTime(_), Timer::EventTime(time)) => Some(time) <= self.horizon,
+            (Timer::EventTime(_), Timer::EventTime(time)) => {
+                time < Timestamp::MAX && Some(time) <= self.horizon
+            }
             (Timer::EventTime(_), Timer::ProcessingTime(_)) => true,
         }
     }
 
     pub fn extend_horizon_to_timers(&mut self) {
-        self.horizon = self.horizon.max(self.event.last().copied());
+        // A timer at the very end means "when the input ends", not a time to count up to.
+        self.horizon = self.horizon.max(self.event.range(..Timestamp::MAX).next_back().copied());
     }
 }

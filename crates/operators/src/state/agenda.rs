@@ -52,9 +52,9 @@ impl<K: Hash, V> Agenda<K, V> {
         }
     }
 
-    /// A key whose timer the watermark has passed. The caller must rearm or remove it.
+    /// A timer that the watermark has passed, and its key, which the caller must rearm or remove.
     #[inline]
-    pub fn next_due(&mut self, watermark: Watermark) -> Option<u32> {
+    pub fn next_due(&mut self, watermark: Watermark) -> Option<(Timestamp, u32)> {
         loop {
             if self.due.is_empty() {
                 self.timers.take_passed(watermark, &mut self.due);
@@ -64,7 +64,7 @@ impl<K: Hash, V> Agenda<K, V> {
             }
             let (time, at) = self.due.pop()?;
             if self.keys.get_mut(at).is_some_and(|(_, timed)| timed.timer == time) {
-                return Some(at);
+                return Some((time, at));
             }
         }
     }

@@ -102,7 +102,7 @@ impl<T: Data, S: KeySelector<T>> CountWindowedStream<T, S> {
     ) -> Stream<CountResult<S::Key, A::Out>> {
         let Self { input, selector, shape, time_to_live, loose_end } = self;
         loose_end.discard();
-        let aggregate = Arc::new(choose(Aggregates::new()));
+        let aggregate = Arc::new(Aggregates::choose(choose, &input));
         input.apply(None, move |build| {
             let (selector, aggregate) = (Arc::clone(&selector), Arc::clone(&aggregate));
             Counting::new(selector, aggregate, shape, time_to_live, KeyHasher::new(build.settings))

@@ -50,18 +50,21 @@ pub(super) enum SessionSet<V> {
 }
 
 impl<V> SessionSet<V> {
-    /// In order of time. Their ends must not be changed.
+    /// Those that end at `from` or later, in order. Their ends must not be changed.
     #[inline]
-    pub fn iter_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut Burst<V>> {
+    pub fn ending_from(
+        &mut self,
+        from: Timestamp,
+    ) -> impl DoubleEndedIterator<Item = &mut Burst<V>> {
         let (only, all) = match self {
-            Self::One(only) => (Some(only), None),
-            Self::Many(all) => (None, Some(all.values_mut())),
+            Self::One(only) => (Some(only).filter(|only| only.end >= from), None),
+            Self::Many(all) => (None, Some(all.range_mut(from..).map(|(_, burst)| burst))),
         };
         only.into_iter().chain(all.into_iter().flatten())
     }
 
     pub fn take_last_if(&mut self, is_wanted: impl FnOnce(&Burst<V>) -> bool) -> Option<Burst<V>> {
-        self.iter_mut().next_back().filter(|last| is_wanted(last))?;
+        self.ending_from(Timestamp::MIN).next_back().filter(|last| is_wanted(last))?;
         match self {
             Self::One(_) => self.take_first(),
             Self::Many(all) => all.pop_last().map(|(_, last)| last),

@@ -138,7 +138,8 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Sessions<T, S, A, G> {
     ) -> Result<(), BoxError> {
         let at = self.agenda.keys.find(&*self.parts.selector.key(record));
         let holds = |last: &Burst<_>| {
-            ts <= last.end && last.start.checked_add(length).is_none_or(|cut| ts < cut)
+            let cut = last.start.saturating_add(length);
+            ts <= last.end && (ts < cut || cut == Timestamp::MAX)
         };
         let last = at.and_then(|at| self.agenda.get_mut(at)?.1.take_last_if(holds));
         let mut burst = last.unwrap_or_else(|| Burst::new(ts, ts, self.parts.aggregate.create()));
@@ -178,9 +179,10 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Sessions<T, S, A, G> {
         Ok(())
     }
 
-    /// Fires the key's next session if it is due, and forgets the first if it has expired.
+    /// Fires the key's next session if it is due, and forgets the first if it has expired. No open
+    /// session ends before `timer`.
     #[inline]
-    fn fire(&mut self, at: u32, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
+    fn fire(&mut self, timer: Timestamp, at: u32, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
         let (watermark, aggregate) = (self.watermark, &*self.parts.aggregate);
         let expiry = |burst: &Burst<_>| burst.end.saturating_add(self.parts.rules.lateness);
         let Some((key, sessions)) = self.agenda.get_mut(at) else { return Ok(()) };
@@ -201,17 +203,18 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Sessions<T, S, A, G> {
         }
         let is_open = |burst: &&mut Burst<_>| burst.phase != Phase::Fired;
         if let Some(next) =
-            sessions.iter_mut().find(is_open).filter(|next| watermark.has_passed(next.end))
+            sessions.ending_from(timer).find(is_open).filter(|next| watermark.has_passed(next.end))
         {
             let phase = std::mem::replace(&mut next.phase, Phase::Fired);
             emit(aggregate, key.clone(), next, on_time_firing(phase), out)?;
         }
-        let first_expiry =
-            |sessions: &mut SessionSet<_>| sessions.iter_mut().next().map(|first| expiry(first));
+        let first_expiry = |sessions: &mut SessionSet<_>| {
+            sessions.ending_from(Timestamp::MIN).next().map(|first| expiry(first))
+        };
         if first_expiry(sessions).is_some_and(|expiry| watermark.has_passed(expiry)) {
             sessions.take_first();
         }
-        let next_end = sessions.iter_mut().find(is_open).map(|next| next.end);
+        let next_end = sessions.ending_from(timer).find(is_open).map(|next| next.end);
         match first_expiry(sessions) {
             Some(expiry) => self.agenda.rearm(at, next_end.map_or(expiry, |end| end.min(expiry))),
             None => drop(self.agenda.keys.remove(at)),
@@ -221,7 +224,7 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Sessions<T, S, A, G> {
 
     fn fire_early(&mut self, at: u32, out: &mut Out<T, S, A>) -> Result<(), BoxError> {
         let Some((key, sessions)) = self.agenda.get_mut(at) else { return Ok(()) };
-        for burst in sessions.iter_mut() {
+        for burst in sessions.ending_from(self.watermark.timestamp().unwrap_or(Timestamp::MAX)) {
             if std::mem::take(&mut burst.has_changed) && burst.phase != Phase::Fired {
                 emit(&*self.parts.aggregate, key.clone(), burst, Firing::Early, out)?;
             }
@@ -282,8 +285,8 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Operator for Sessio
                 && let Some((ts, record)) = self.next_released()
             {
                 self.append(&record, ts, length, out)?;
-            } else if let Some(at) = self.agenda.next_due(self.watermark) {
-                self.fire(at, out)?;
+            } else if let Some((timer, at)) = self.agenda.next_due(self.watermark) {
+                self.fire(timer, at, out)?;
             } else if let Some(at) = self.early.next() {
                 self.fire_early(at, out)?;
             } else {

@@ -90,14 +90,17 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Slices<T, S, A> {
         Totals::note(&mut history.totals, ts, |total| aggregate.add(total, record, ts));
 
         let every = self.parts.rules.early_records;
-        let mut totals = None;
+        let (mut totals, mut records, mut counted) =
+            (None, 0, Bounds { start: oldest.start, end: oldest.start });
         for window in layout.between(oldest.end - 1, time) {
             let firing = if window.end <= watermark { Firing::Update } else { Firing::Early };
             if firing == Firing::Early {
                 history.next = history.next.filter(|next| next.end < window.end).or(Some(window));
                 let Some(every) = every else { break };
-                let records: u64 =
-                    within(slices, window.start, window.end).map(|s| s.records).sum();
+                let count = |start, end| within(slices, start, end).map(|s| s.records).sum::<u64>();
+                records =
+                    records + count(counted.end, window.end) - count(counted.start, window.start);
+                counted = window;
                 if !records.is_multiple_of(every.into()) {
                     continue;
                 }
@@ -195,7 +198,7 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Slices<T, S, A> {
 
     fn resume(&mut self, out: &mut Out<T, S, A>) -> Result<bool, BoxError> {
         while out.room() > 0 {
-            if let Some(at) = self.agenda.next_due(self.watermark) {
+            if let Some((_, at)) = self.agenda.next_due(self.watermark) {
                 self.fire(at, out)?;
             } else if let Some(at) = self.early.next() {
                 self.fire_early(at, out)?;

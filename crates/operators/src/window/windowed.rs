@@ -12,7 +12,8 @@ use super::{Session, WindowResult, Windows};
 use crate::stream::Input;
 use crate::{Aggregate, Aggregates, KeySelector, Stream};
 
-/// A stream cut into windows. Finish it with [`aggregate`](Self::aggregate).
+/// A stream cut into windows. Finish it with [`aggregate`](Self::aggregate),
+/// [`reduce`](Self::reduce), [`fold`](Self::fold) or [`apply`](Self::apply).
 ///
 /// Late records are dropped, counted in the report and warned of through `tracing`, unless you
 /// [split them off](Self::split_late).
@@ -84,7 +85,8 @@ impl<T: Data, S: KeySelector<T>, W: Windows<T>> WindowedStream<T, S, W> {
         choose: impl FnOnce(Aggregates<T>) -> A,
     ) -> Stream<WindowResult<S::Key, A::Out>> {
         self.loose_end.discard();
-        self.windows.attach(self.setup, choose(Aggregates::new()))
+        let aggregate = Aggregates::choose(choose, &self.setup.input);
+        self.windows.attach(self.setup, aggregate)
     }
 }
 
