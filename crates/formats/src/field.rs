@@ -3,7 +3,7 @@
 use highwater_time::Timestamp;
 
 use crate::error::{DecodeError, excerpt, utf8};
-use crate::time::parse_time_bytes;
+use crate::time::TimeOptions;
 
 /// What a format found under a field's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,7 @@ pub(crate) enum Value<'a> {
 pub struct Field<'a> {
     pub(crate) name: &'a str,
     pub(crate) value: Value<'a>,
+    pub(crate) times: &'a TimeOptions,
 }
 
 impl<'a> Field<'a> {
@@ -57,11 +58,13 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The time, in a form that [`parse_time`](crate::parse_time) reads.
+    /// The time, as text or a number, read by the [`TimeOptions`] of its source.
     #[inline]
     pub fn time(&self) -> Result<Timestamp, DecodeError> {
         match self.value {
-            Value::Text(text) => parse_time_bytes(text).map_err(|error| self.named(error)),
+            Value::Text(text) | Value::Literal(text) => {
+                self.times.parse_bytes(text).map_err(|error| self.named(error))
+            }
             _ => Err(self.is_not("a time such as \"2024-03-09T17:30:00Z\"")),
         }
     }
@@ -108,7 +111,8 @@ mod tests {
     use super::*;
 
     fn field(value: Value<'_>) -> Field<'_> {
-        Field { name: "f", value }
+        static TIMES: TimeOptions = TimeOptions::new();
+        Field { name: "f", value, times: &TIMES }
     }
 
     #[test]

@@ -23,7 +23,29 @@ pub fn parse_time(text: &str) -> Result<Timestamp, DecodeError> {
     parse_time_bytes(text.as_bytes())
 }
 
-pub(crate) fn parse_time_bytes(text: &[u8]) -> Result<Timestamp, DecodeError> {
+/// How times written as text are read.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TimeOptions {}
+
+impl TimeOptions {
+    /// The defaults.
+    pub const fn new() -> Self {
+        Self {}
+    }
+
+    /// Reads one time.
+    pub fn parse(&self, text: &str) -> Result<Timestamp, DecodeError> {
+        self.parse_bytes(text.as_bytes())
+    }
+
+    #[inline]
+    pub(crate) fn parse_bytes(&self, text: &[u8]) -> Result<Timestamp, DecodeError> {
+        parse_time_bytes(text)
+    }
+}
+
+fn parse_time_bytes(text: &[u8]) -> Result<Timestamp, DecodeError> {
     let refuse = |why| DecodeError::new(format!("cannot read {} as a time: {why}", excerpt(text)));
     let Some(time) = rfc_3339(text).or_else(|| access_log(text)) else {
         return Err(refuse("expected RFC 3339, as in 2024-03-09T17:30:00Z or 2024-03-09 17:30:00"));

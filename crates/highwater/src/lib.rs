@@ -76,5 +76,5 @@ pub mod sinks {
 
 /// File formats, their fields, and times written as text.
 pub mod formats {
-    pub use highwater_formats::{DecodeError, Field, Format, parse_time};
+    pub use highwater_formats::{DecodeError, Field, Format, TimeOptions, parse_time};
 }

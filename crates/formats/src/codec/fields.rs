@@ -8,12 +8,13 @@ use super::cells::{Header, cells, unquote};
 use super::json_scan::{Token, members};
 use super::{Decoder, Fault, Framing, access_log};
 use crate::field::Value;
-use crate::{DecodeError, Field, Format};
+use crate::{DecodeError, Field, Format, TimeOptions};
 
 /// A decoder that hands the fields called `names` to `build`.
 pub fn fields<T, F, const N: usize>(
     format: Format,
     names: Arc<[String; N]>,
+    times: TimeOptions,
     build: Arc<F>,
 ) -> Result<Box<dyn Decoder<T>>, BoxError>
 where
@@ -24,12 +25,13 @@ where
         columns = find_columns(&names, access_log::column)?;
     }
     let scratch = std::array::from_fn(|_| Vec::new());
-    Ok(Box::new(Fields { format, names, columns, scratch, name_scratch: Vec::new(), build }))
+    Ok(Box::new(Fields { format, names, times, columns, scratch, name_scratch: Vec::new(), build }))
 }
 
 struct Fields<F, const N: usize> {
     format: Format,
     names: Arc<[String; N]>,
+    times: TimeOptions,
     /// Where each field stands, in the formats that fix this for a whole file.
     columns: [usize; N],
     /// For the fields that must be unescaped.
@@ -56,7 +58,7 @@ where
     }
 
     fn decode(&mut self, raw: &[u8]) -> Result<T, Fault> {
-        let Self { names, columns, scratch, name_scratch, .. } = self;
+        let Self { names, times, columns, scratch, name_scratch, .. } = self;
         let last = columns.iter().copied().max().unwrap_or(0);
         let values = match self.format {
             Format::JsonLines => json_values(raw, names, name_scratch, scratch)?,
@@ -66,7 +68,11 @@ where
                 columns.map(|column| parts[column].map_or(Value::Missing, Value::Text))
             }
         };
-        Ok((self.build)(std::array::from_fn(|i| Field { name: &names[i], value: values[i] }))?)
+        Ok((self.build)(std::array::from_fn(|i| Field {
+            name: &names[i],
+            value: values[i],
+            times,
+        }))?)
     }
 }
 
@@ -133,7 +139,7 @@ mod tests {
 
     fn texts(format: Format, names: [&str; 3]) -> Result<Box<dyn Decoder<String>>, BoxError> {
         let join = |fields: [Field<'_>; 3]| Ok(fields.map(|f| f.text().unwrap_or("?")).join("|"));
-        fields(format, Arc::new(names.map(String::from)), Arc::new(join))
+        fields(format, Arc::new(names.map(String::from)), TimeOptions::new(), Arc::new(join))
     }
 
     #[test]

@@ -101,7 +101,7 @@ impl Files {
         let names = Arc::new(names.map(|name| name.as_ref().to_owned()));
         let build = Arc::new(build);
         self.decoded_by(move |path| {
-            codec::fields(Format::from_path(path), names.clone(), build.clone())
+            codec::fields(Format::from_path(path), names.clone(), Default::default(), build.clone())
         })
     }
 
