@@ -12,20 +12,29 @@ use crate::{DecodeError, Field, Format, TimeOptions};
 
 /// A decoder that hands the fields called `names` to `build`.
 pub fn fields<T, F, const N: usize>(
-    format: Format,
+    path: &std::path::Path,
+    options: &super::ReadOptions,
     names: Arc<[String; N]>,
-    times: TimeOptions,
     build: Arc<F>,
 ) -> Result<Box<dyn Decoder<T>>, BoxError>
 where
     F: Fn([Field<'_>; N]) -> Result<T, BoxError> + Send + Sync + 'static,
 {
+    let format = options.format.unwrap_or_else(|| Format::from_path(path));
     let mut columns = [0; N];
     if format == Format::AccessLog {
         columns = find_columns(&names, access_log::column)?;
     }
     let scratch = std::array::from_fn(|_| Vec::new());
-    Ok(Box::new(Fields { format, names, times, columns, scratch, name_scratch: Vec::new(), build }))
+    Ok(Box::new(Fields {
+        format,
+        names,
+        times: options.times.clone(),
+        columns,
+        scratch,
+        name_scratch: Vec::new(),
+        build,
+    }))
 }
 
 struct Fields<F, const N: usize> {
@@ -139,7 +148,8 @@ mod tests {
 
     fn texts(format: Format, names: [&str; 3]) -> Result<Box<dyn Decoder<String>>, BoxError> {
         let join = |fields: [Field<'_>; 3]| Ok(fields.map(|f| f.text().unwrap_or("?")).join("|"));
-        fields(format, Arc::new(names.map(String::from)), TimeOptions::new(), Arc::new(join))
+        let options = super::super::ReadOptions { format: Some(format), ..Default::default() };
+        fields("".as_ref(), &options, Arc::new(names.map(String::from)), Arc::new(join))
     }
 
     #[test]

@@ -7,12 +7,14 @@ mod cells;
 mod fields;
 mod framing;
 mod json_scan;
+mod options;
 mod typed;
 
 use highwater_time::BoxError;
 
 pub use fields::fields;
 pub use framing::{Frame, FrameKind, Framer, Framing};
+pub use options::ReadOptions;
 pub use typed::{csv, json_lines, lines, write_json_line};
 
 /// Reads the records of one file.

@@ -20,7 +20,7 @@ pub fn json_lines<T: DeserializeOwned>() -> Box<dyn Decoder<T>> {
 }
 
 /// A decoder of CSV rows, which matches a struct's fields to the header's names.
-pub fn csv<T: DeserializeOwned>() -> Box<dyn Decoder<T>> {
+pub fn csv<T: DeserializeOwned>(_options: &super::ReadOptions) -> Box<dyn Decoder<T>> {
     Box::new(Csv::default())
 }
 
@@ -147,7 +147,7 @@ mod tests {
 
     #[test]
     fn csv_columns_are_matched_by_name() {
-        let mut decoder = csv::<Trip>();
+        let mut decoder = csv::<Trip>(&Default::default());
         decoder.header(b"fare,other,zone").unwrap();
         let trip = Trip { zone: "007, \"x\"".into(), fare: 5, tip: None };
         assert_eq!(decoder.decode(b"5,,\"007, \"\"x\"\"\",,").unwrap(), trip);
@@ -158,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_missing_column_is_the_fault_of_the_file() {
-        let mut decoder = csv::<Trip>();
+        let mut decoder = csv::<Trip>(&Default::default());
         decoder.header(b"Fare,zone").unwrap();
         let error = fault(&mut *decoder, "5,a");
         assert!(error.starts_with("file: no column \"fare\": the header has \"Fare\""), "{error}");

@@ -1,8 +1,9 @@
 //! Cuts a file into records from one buffer, keeping exact offsets and line numbers.
 
+use std::io::ErrorKind;
 use std::ops::Range;
 
-use highwater_formats::codec::{FrameKind, Framer, Framing};
+use highwater_formats::codec::{Decoder, Fault, FrameKind, Framer, Framing, ReadOptions};
 use highwater_time::BoxError;
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +17,7 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FilePosition {
     /// The bytes before it, after decompression.
-    offset: u64,
+    pub(super) offset: u64,
     /// The lines before it.
     lines: u64,
 }
@@ -27,7 +28,7 @@ pub(super) struct Span {
     /// The number of its first line.
     pub line: u64,
     /// Why it cannot be decoded, if its framing already shows that.
-    pub broken: Option<&'static str>,
+    broken: Option<&'static str>,
 }
 
 pub(super) struct Frames {
@@ -40,29 +41,70 @@ pub(super) struct Frames {
     /// The bytes still to discard before `position` is reached.
     to_skip: u64,
     ended: bool,
+    /// Where to go on from, until the start of the file has been read.
+    resume: Option<FilePosition>,
+    sniffed: bool,
 }
 
 impl Frames {
-    pub fn new(bytes: Bytes, framing: Framing) -> Result<Self, BoxError> {
-        let mut frames = Self {
+    /// Reads nothing yet. The start of the file is always read, and then it goes on from `resume`.
+    pub fn new(bytes: Bytes, _options: &ReadOptions, resume: Option<FilePosition>) -> Self {
+        Self {
             bytes,
-            framer: Framer::new(framing),
-            buffer: vec![0; BUFFER_BYTES],
+            framer: Framer::new(Framing::Lines),
+            buffer: Vec::new(),
             uncut: 0..0,
             position: FilePosition::default(),
             to_skip: 0,
             ended: false,
-        };
-        while !frames.ended && frames.uncut.len() < BUFFER_BYTES && !frames.head().contains(&b'\n')
-        {
-            frames.fill()?;
+            resume: Some(resume.unwrap_or_default()),
+            sniffed: false,
         }
-        check_is_text(frames.head())?;
-        if frames.head().starts_with(BYTE_ORDER_MARK) {
-            frames.uncut.start = BYTE_ORDER_MARK.len();
-            frames.position.offset = BYTE_ORDER_MARK.len() as u64;
+    }
+
+    /// The next record that is wholly in the buffer. `decoder` is first shown the file's start.
+    #[inline]
+    pub fn next<T>(&mut self, decoder: &mut dyn Decoder<T>) -> Result<Option<Span>, BoxError> {
+        if let Some(target) = self.resume {
+            if !self.start(decoder)? {
+                return Ok(None);
+            }
+            self.resume = None;
+            if target.offset > 0 {
+                self.skip_to(target)?;
+            }
         }
-        Ok(frames)
+        Ok(self.cut())
+    }
+
+    #[inline]
+    pub fn decode<T>(&self, span: &Span, decoder: &mut dyn Decoder<T>) -> Result<T, Fault> {
+        match span.broken {
+            None => decoder.decode(self.raw(span)),
+            Some(why) => Err(why.into()),
+        }
+    }
+
+    fn start<T>(&mut self, decoder: &mut dyn Decoder<T>) -> Result<bool, BoxError> {
+        if !self.sniffed {
+            if !self.ended && self.uncut.len() < BUFFER_BYTES && !self.head().contains(&b'\n') {
+                return Ok(false);
+            }
+            check_is_text(self.head())?;
+            if self.head().starts_with(BYTE_ORDER_MARK) {
+                self.uncut.start = BYTE_ORDER_MARK.len();
+                self.position.offset = BYTE_ORDER_MARK.len() as u64;
+            }
+            (self.framer, self.sniffed) = (Framer::new(decoder.framing()), true);
+        }
+        if !decoder.framing().has_header() {
+            return Ok(true);
+        }
+        match self.cut() {
+            Some(Span { broken: Some(why), .. }) => Err(format!("in the header, {why}").into()),
+            Some(span) => decoder.header(self.raw(&span)).map(|()| true),
+            None => Ok(self.ended),
+        }
     }
 
     fn head(&self) -> &[u8] {
@@ -71,7 +113,7 @@ impl Frames {
 
     /// The next record that is wholly in the buffer.
     #[inline]
-    pub fn next(&mut self) -> Option<Span> {
+    fn cut(&mut self) -> Option<Span> {
         loop {
             let frame = self.framer.next(&self.buffer[self.uncut.clone()], self.ended)?;
             let (start, line) = (self.uncut.start, self.position.lines + 1);
@@ -92,8 +134,8 @@ impl Frames {
         &self.buffer[span.bytes.clone()]
     }
 
-    /// Reads from the file once.
-    pub fn fill(&mut self) -> Result<(), BoxError> {
+    /// Reads from the file once. False says that nothing is there yet.
+    pub fn fill(&mut self) -> Result<bool, BoxError> {
         if self.uncut.start > 0 {
             self.buffer.copy_within(self.uncut.clone(), 0);
             self.uncut = 0..self.uncut.len();
@@ -101,23 +143,27 @@ impl Frames {
         if self.uncut.end == self.buffer.len() {
             self.buffer.resize(self.buffer.len() + BUFFER_BYTES, 0);
         }
-        let read = self.bytes.read(&mut self.buffer[self.uncut.end..])?;
+        let read = match self.bytes.read(&mut self.buffer[self.uncut.end..]) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+            read => read?,
+        };
         self.uncut.end += read;
         self.ended = read == 0;
-        self.discard_skipped()
+        self.discard_skipped()?;
+        Ok(true)
     }
 
     /// Whether the whole file has been cut.
     pub fn is_finished(&self) -> bool {
-        self.ended && self.uncut.is_empty()
+        self.ended && self.uncut.is_empty() && self.resume.is_none()
     }
 
     pub fn position(&self) -> FilePosition {
-        self.position
+        self.resume.unwrap_or(self.position)
     }
 
     /// Moves on to `target`. Compressed bytes are discarded by later fills, a buffer at a time.
-    pub fn skip_to(&mut self, target: FilePosition) -> Result<(), BoxError> {
+    fn skip_to(&mut self, target: FilePosition) -> Result<(), BoxError> {
         let Some(distance) = target.offset.checked_sub(self.position.offset) else {
             return Err(CHANGED.into());
         };

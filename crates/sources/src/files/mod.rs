@@ -5,6 +5,7 @@
 
 mod frames;
 mod input;
+mod options;
 mod reader;
 
 use std::collections::HashMap;
@@ -14,8 +15,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use highwater_core::{Discovery, OpenContext, Source};
-use highwater_formats::codec::{self, Decoder};
-use highwater_formats::{Field, Format};
+use highwater_formats::Field;
+use highwater_formats::codec::{self, Decoder, ReadOptions};
 use highwater_time::BoxError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,7 @@ use reader::FileReader;
 pub struct Files {
     paths: Vec<PathBuf>,
     input: Input,
+    options: ReadOptions,
 }
 
 impl Files {
@@ -53,34 +55,34 @@ impl Files {
     /// twice.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let paths = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-        Self { paths, input: Input::Disk }
+        Self { paths, input: Input::Disk, options: ReadOptions::default() }
     }
 
     /// One file that is held in memory, for samples and tests. `name` stands for its path.
     pub fn in_memory(name: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Self {
         let input = Input::Memory(contents.as_ref().into());
-        Self { paths: vec![name.as_ref().to_owned()], input }
+        Self { paths: vec![name.as_ref().to_owned()], input, options: ReadOptions::default() }
     }
 
     /// Every line, blank ones too, without its line ending.
     pub fn lines(self) -> FileSource<String> {
-        self.decoded_by(|_| Ok(codec::lines()))
+        self.decoded_by(|_, _| Ok(codec::lines()))
     }
 
     /// One JSON value on each line. Blank lines are passed over.
     pub fn json_lines<T: DeserializeOwned>(self) -> FileSource<T> {
-        self.decoded_by(|_| Ok(codec::json_lines()))
+        self.decoded_by(|_, _| Ok(codec::json_lines()))
     }
 
     /// Comma-separated rows under a header. A struct's fields are matched to columns by name, and a
     /// tuple's by place. An empty cell is `None` in an `Option`. A row is unreadable if it has fewer
     /// cells than the header, or further cells that are not empty.
     pub fn csv<T: DeserializeOwned>(self) -> FileSource<T> {
-        self.decoded_by(|_| Ok(codec::csv()))
+        self.decoded_by(|_, options| Ok(codec::csv(options)))
     }
 
     /// Records that `build` makes from the fields called `names`, in the format that
-    /// [each file's name implies](Format::from_path). An error from `build` makes the record
+    /// [each file's name implies](highwater_formats::Format::from_path). An error from `build` makes the record
     /// unreadable.
     ///
     /// This suits names that are known only at run time. It is also the fastest way to read: other
@@ -100,20 +102,22 @@ impl Files {
     ) -> FileSource<T> {
         let names = Arc::new(names.map(|name| name.as_ref().to_owned()));
         let build = Arc::new(build);
-        self.decoded_by(move |path| {
-            codec::fields(Format::from_path(path), names.clone(), Default::default(), build.clone())
+        self.decoded_by(move |path, options| {
+            codec::fields(path, options, names.clone(), build.clone())
         })
     }
 
     fn decoded_by<T>(
         self,
-        decoder_for: impl Fn(&Path) -> Result<Box<dyn Decoder<T>>, BoxError> + Send + 'static,
+        decoder_for: impl Fn(&Path, &ReadOptions) -> Result<Box<dyn Decoder<T>>, BoxError>
+        + Send
+        + 'static,
     ) -> FileSource<T> {
         FileSource { files: self, decoder_for: Box::new(decoder_for) }
     }
 }
 
-type DecoderFor<T> = dyn Fn(&Path) -> Result<Box<dyn Decoder<T>>, BoxError> + Send;
+type DecoderFor<T> = dyn Fn(&Path, &ReadOptions) -> Result<Box<dyn Decoder<T>>, BoxError> + Send;
 
 /// [`Files`] and the way to decode them: a source of `T`.
 pub struct FileSource<T> {
@@ -159,7 +163,9 @@ impl<T: Send + 'static> Source for FileSource<T> {
         _: &OpenContext<'_>,
     ) -> Result<FileReader<T>, BoxError> {
         let path = Path::new(&file.path);
-        FileReader::new(self.files.input.open(path)?, (self.decoder_for)(path)?, resume)
+        let options = &self.files.options;
+        let decoder = (self.decoder_for)(path, options)?;
+        Ok(FileReader::new(self.files.input.open(path)?, decoder, options, resume))
     }
 
     fn partition_name(&self, file: &FileId) -> String {

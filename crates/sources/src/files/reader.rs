@@ -1,7 +1,7 @@
 //! Reads the records of one file.
 
 use highwater_core::{Origin, ReadStatus, Reader, SourceOutput};
-use highwater_formats::codec::{Decoder, Fault};
+use highwater_formats::codec::{Decoder, Fault, ReadOptions};
 use highwater_time::BoxError;
 
 use super::frames::{FilePosition, Frames, Span};
@@ -20,35 +20,16 @@ pub struct FileReader<T> {
 impl<T> FileReader<T> {
     pub(super) fn new(
         bytes: Bytes,
-        mut decoder: Box<dyn Decoder<T>>,
+        decoder: Box<dyn Decoder<T>>,
+        options: &ReadOptions,
         resume: Option<FilePosition>,
-    ) -> Result<Self, BoxError> {
-        let mut frames = Frames::new(bytes, decoder.framing())?;
-        if decoder.framing().has_header() {
-            read_header(&mut frames, &mut *decoder)?;
-        }
-        if let Some(position) = resume {
-            frames.skip_to(position)?;
-        }
-        Ok(Self { frames, decoder, pushed: Vec::new(), needs_fill: false })
+    ) -> Self {
+        let frames = Frames::new(bytes, options, resume);
+        Self { frames, decoder, pushed: Vec::new(), needs_fill: true }
     }
 
     fn origin_of(&self, span: &Span) -> Origin {
         Origin::new(format!("line {}", span.line), self.frames.raw(span))
-    }
-}
-
-/// A file with no header has no rows either, which is not an error.
-fn read_header<T>(frames: &mut Frames, decoder: &mut dyn Decoder<T>) -> Result<(), BoxError> {
-    loop {
-        match frames.next() {
-            Some(Span { broken: Some(why), .. }) => {
-                return Err(format!("in the header, {why}").into());
-            }
-            Some(span) => return decoder.header(frames.raw(&span)),
-            None if frames.is_finished() => return Ok(()),
-            None => frames.fill()?,
-        }
     }
 }
 
@@ -64,15 +45,11 @@ impl<T: 'static> Reader for FileReader<T> {
             self.frames.fill()?;
         }
         for _ in 0..out.room() {
-            let Some(span) = self.frames.next() else {
+            let Some(span) = self.frames.next(&mut *self.decoder)? else {
                 self.needs_fill = true;
                 break;
             };
-            let decoded = match span.broken {
-                None => self.decoder.decode(self.frames.raw(&span)),
-                Some(why) => Err(why.into()),
-            };
-            match decoded {
+            match self.frames.decode(&span, &mut *self.decoder) {
                 Ok(record) => {
                     out.push(record);
                     self.pushed.push(span);
@@ -117,12 +94,13 @@ mod tests {
         resume: Option<FilePosition>,
     ) -> Result<Vec<(u64, Row, FilePosition)>, BoxError> {
         let bytes = Input::Memory(file.into()).open("test".as_ref())?;
+        let options = ReadOptions::default();
         let FileReader { mut frames, mut decoder, .. } =
-            FileReader::new(bytes, codec::csv(), resume)?;
+            FileReader::new(bytes, codec::csv(&options), &options, resume);
         assert!(resume.is_none_or(|position| position == frames.position()));
         let mut rows = Vec::new();
         loop {
-            while let Some(span) = frames.next() {
+            while let Some(span) = frames.next(&mut *decoder)? {
                 let row = decoder.decode(frames.raw(&span)).unwrap();
                 rows.push((span.line, row, frames.position()));
             }

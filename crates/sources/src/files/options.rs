@@ -1,0 +1,55 @@
+//! The options of [`Files`] that say how records are written.
+
+use highwater_formats::{Format, TimeOptions};
+
+use super::Files;
+
+impl Files {
+    /// The format in which [`fields`](Self::fields) reads every file, whatever its name.
+    #[must_use]
+    pub fn format(mut self, format: Format) -> Self {
+        self.options.format = Some(format);
+        self
+    }
+
+    /// What stands between the cells of CSV. Without this, each file's header tells whether it is a
+    /// comma, a semicolon, a tab or a pipe.
+    ///
+    /// A quote, a line ending or a character outside ASCII stops the job with an error.
+    #[must_use]
+    pub fn delimiter(mut self, delimiter: char) -> Self {
+        self.options.delimiter = Some(delimiter);
+        self
+    }
+
+    /// Whether `'.'` or `','` stands before the fraction in numbers that are written as text. The
+    /// other may then group thousands. Any other character stops the job with an error.
+    ///
+    /// Without this, a number that can be read only one way is read, such as `2,5` or `1.234,5`.
+    /// `1,234` is unreadable, and so is `1.234` in CSV that is separated by semicolons.
+    ///
+    /// ```
+    /// # use highwater_sources::Files;
+    /// let fares = Files::new(["fahrten.csv"]).decimal_mark(',').csv::<(String, f64)>();
+    /// ```
+    #[must_use]
+    pub fn decimal_mark(mut self, mark: char) -> Self {
+        self.options.decimal_mark = Some(mark);
+        self
+    }
+
+    /// The longest record, 16 MiB unless set. A longer one is unreadable, and no more than this
+    /// much of it is held in memory.
+    #[must_use]
+    pub fn max_record_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_record_bytes = bytes;
+        self
+    }
+
+    /// How [`Field::time`](highwater_formats::Field::time) reads times.
+    #[must_use]
+    pub fn times(mut self, times: TimeOptions) -> Self {
+        self.options.times = times;
+        self
+    }
+}
