@@ -24,8 +24,8 @@ mod settings;
 mod strategy;
 
 pub use connector::{
-    Discovery, OpenContext, Origin, ReadStatus, Reader, Sink, SinkContext, Source, SourceOutput,
-    Unreadable, WithMetadata,
+    Discovery, OpenContext, Origin, Original, ReadStatus, Reader, Sink, SinkContext, Source,
+    SourceOutput, Unreadable, WithMetadata,
 };
 pub use data::{Data, Key};
 pub use error::Error;

@@ -46,7 +46,9 @@
 
 pub mod testing;
 
-pub use highwater_core::{Data, Error, Job, JobHandle, Key, Report, Unreadable, WatermarkStrategy};
+pub use highwater_core::{
+    Data, Error, Job, JobHandle, Key, Original, Report, Unreadable, WatermarkStrategy,
+};
 pub use highwater_operators::{
     Aggregate, Aggregates, CountResult, CountWindowedStream, Emitter, KeySelector, KeyedStream,
     Number, Pipeline, Session, SinkNode, Stream, Tumbling, WindowResult, WindowedStream, Windows,

@@ -4,17 +4,22 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, TryRecvError};
-use std::task::Waker;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use highwater_core::{Sink, SinkContext};
 use highwater_time::BoxError;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A sink, and the receiver of its records. While `capacity` records (at least one) wait to be
 /// received, the pipeline waits too, so receive them before you join the job.
 pub fn channel<T>(capacity: usize) -> (ChannelSink<T>, Receiver<T>) {
-    let state = State { records: VecDeque::new(), waiting_sink: None, is_closed: false };
+    let state = State {
+        records: VecDeque::new(),
+        waiting_sink: None,
+        waiting_receiver: None,
+        is_closed: false,
+    };
     let (state, capacity) = (Mutex::new(state), capacity.max(1));
     let shared = Arc::new(Shared { state, changed: Condvar::new(), capacity });
     (ChannelSink(Arc::clone(&shared)), Receiver(shared))
@@ -29,6 +34,7 @@ struct Shared<T> {
 struct State<T> {
     records: VecDeque<T>,
     waiting_sink: Option<Waker>,
+    waiting_receiver: Option<Waker>,
     /// Set when either end is dropped.
     is_closed: bool,
 }
@@ -47,7 +53,15 @@ impl<T> Shared<T> {
         let mut state = self.state.lock();
         state.is_closed = true;
         state.waiting_sink.take().into_iter().for_each(Waker::wake);
+        self.wake_receiver(state);
+    }
+
+    // Outside the lock, since a waker may run the host's code.
+    fn wake_receiver(&self, mut state: MutexGuard<'_, State<T>>) {
+        let waiting = state.waiting_receiver.take();
+        drop(state);
         self.changed.notify_all();
+        waiting.into_iter().for_each(Waker::wake);
     }
 }
 
@@ -70,8 +84,9 @@ impl<T: Send + 'static> Sink<T> for ChannelSink<T> {
     }
 
     fn write(&mut self, record: T, _: &SinkContext<'_>) -> Result<(), BoxError> {
-        self.0.state.lock().records.push_back(record);
-        self.0.changed.notify_one();
+        let mut state = self.0.state.lock();
+        state.records.push_back(record);
+        self.0.wake_receiver(state);
         Ok(())
     }
 }
@@ -94,6 +109,27 @@ impl<T> Receiver<T> {
         let mut state = self.0.state.lock();
         self.0.changed.wait_while(&mut state, |state| state.records.is_empty() && !state.is_closed);
         self.0.take(&mut state)
+    }
+
+    /// Waits for the next record without blocking the thread, on any runtime. Returns `None` at the
+    /// end. If the future is dropped before it is ready, no record is lost.
+    pub async fn recv_async(&mut self) -> Option<T> {
+        std::future::poll_fn(|cx| self.poll_recv(cx)).await
+    }
+
+    /// The records as a `futures` stream. This needs the feature `futures`, which is on by default.
+    #[cfg(feature = "futures")]
+    pub fn into_stream(self) -> impl futures_core::Stream<Item = T> + Unpin {
+        AsStream(self)
+    }
+
+    fn poll_recv(&mut self, cx: &Context<'_>) -> Poll<Option<T>> {
+        let mut state = self.0.state.lock();
+        if state.records.is_empty() && !state.is_closed {
+            state.waiting_receiver = Some(cx.waker().clone());
+            return Poll::Pending;
+        }
+        Poll::Ready(self.0.take(&mut state))
     }
 
     /// Returns the next record if there is one now.
@@ -140,5 +176,18 @@ impl<T> fmt::Debug for ChannelSink<T> {
 impl<T> fmt::Debug for Receiver<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Receiver").finish_non_exhaustive()
+    }
+}
+
+/// A type of its own, since `next` would be ambiguous on one that is an iterator too.
+#[cfg(feature = "futures")]
+struct AsStream<T>(Receiver<T>);
+
+#[cfg(feature = "futures")]
+impl<T> futures_core::Stream for AsStream<T> {
+    type Item = T;
+
+    fn poll_next(mut self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        self.0.poll_recv(cx)
     }
 }

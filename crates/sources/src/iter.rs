@@ -1,11 +1,16 @@
 //! Iterators as a source.
 
-use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
+use std::{fmt, io};
 
 use highwater_core::{Discovery, OpenContext, ReadStatus, Reader, Source, SourceOutput};
 use highwater_time::BoxError;
 
-use crate::iter_thread::IterThread;
+use crate::push::{PushHandle, QueueReader};
+
+/// Items taken from a blocking iterator and not yet read.
+const READ_AHEAD: usize = 1024;
 
 /// A source with one partition: the items of `records`.
 ///
@@ -64,12 +69,11 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for IterSource<I
         resume: Option<u64>,
         cx: &OpenContext<'_>,
     ) -> Result<IterReader<I>, BoxError> {
-        let mut records =
-            self.partitions[partition].take().ok_or("the partition is already open")?;
+        let mut records = crate::take_partition(&mut self.partitions, partition)?;
         let position = resume.unwrap_or(0);
         let skip = usize::try_from(position)?;
         let supply = if self.may_block {
-            Supply::Thread(IterThread::start(records.skip(skip), cx.waker().clone())?)
+            Supply::Thread(on_own_thread(records.skip(skip), cx.waker().clone())?)
         } else {
             records.by_ref().take(skip).for_each(drop);
             Supply::Inline(records)
@@ -82,6 +86,20 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for IterSource<I
     }
 }
 
+fn on_own_thread<T: Send + 'static>(
+    mut items: impl Iterator<Item = T> + Send + 'static,
+    waker: Waker,
+) -> io::Result<QueueReader<T>> {
+    let (handle, intake) = PushHandle::new(READ_AHEAD);
+    // Never joined: it may be stuck in the iterator for good.
+    crate::source_thread().spawn(move || {
+        let feed = || items.all(|item| handle.send(item).is_ok());
+        let panic = catch_unwind(AssertUnwindSafe(feed)).err();
+        handle.queue().state.lock().panic = panic;
+    })?;
+    Ok(QueueReader { intake, waker })
+}
+
 pub struct IterReader<I: Iterator> {
     supply: Supply<I>,
     position: u64,
@@ -89,7 +107,7 @@ pub struct IterReader<I: Iterator> {
 
 enum Supply<I: Iterator> {
     Inline(I),
-    Thread(IterThread<I::Item>),
+    Thread(QueueReader<I::Item>),
 }
 
 impl<I: Iterator<Item: Send + 'static> + Send + 'static> Reader for IterReader<I> {
@@ -103,7 +121,7 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Reader for IterReader<I
                 out.extend(records.take(room));
                 if out.room() == 0 { ReadStatus::More } else { ReadStatus::End }
             }
-            Supply::Thread(thread) => thread.read(out),
+            Supply::Thread(thread) => thread.read(out)?,
         };
         self.position += (room - out.room()) as u64;
         Ok(status)
@@ -115,7 +133,6 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Reader for IterReader<I
 
     fn drain(&mut self) -> bool {
         let Supply::Thread(thread) = &mut self.supply else { return false };
-        thread.close();
-        true
+        thread.drain()
     }
 }

@@ -1,8 +1,23 @@
-//! Iterator and file sources for highwater.
+//! Iterator, push and file sources for highwater.
 
+#[cfg(feature = "crossbeam")]
+mod crossbeam;
 mod files;
 mod iter;
-mod iter_thread;
+mod push;
 
+#[cfg(feature = "crossbeam")]
+pub use crossbeam::{CrossbeamSource, crossbeam};
 pub use files::{FileSource, Files};
 pub use iter::{IterSource, iter, partitions};
+pub use push::{PushHandle, PushSource, push, push_partitions};
+
+/// Takes out what a source was given for one of its numbered partitions.
+fn take_partition<P>(partitions: &mut [Option<P>], number: usize) -> Result<P, &'static str> {
+    let partition = partitions.get_mut(number).and_then(Option::take);
+    partition.ok_or("the source does not have this partition; give it as many as it had before")
+}
+
+fn source_thread() -> std::thread::Builder {
+    std::thread::Builder::new().name("highwater-source".into())
+}

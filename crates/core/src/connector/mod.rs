@@ -11,4 +11,4 @@ pub use sink::{Sink, SinkContext};
 pub use source::{Discovery, OpenContext, ReadStatus, Reader, Source};
 pub use source_output::SourceOutput;
 pub(crate) use source_output::{Harvest, Mark};
-pub use unreadable::{Origin, Unreadable};
+pub use unreadable::{Origin, Original, Unreadable};

@@ -42,3 +42,15 @@ impl fmt::Display for Unreadable {
 }
 
 impl std::error::Error for Unreadable {}
+
+/// A record as it stood in its source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Original {
+    /// The partition's name: for a file, its path.
+    pub partition: String,
+    /// The place in the partition, as in `line 17`.
+    pub position: String,
+    /// The record as it was read, if the source can tell.
+    pub raw: Vec<u8>,
+}

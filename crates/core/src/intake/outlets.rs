@@ -4,9 +4,9 @@ use highwater_time::{BoxError, Merge, Timestamp};
 
 use super::segments::Segments;
 use super::timekeeper::Findings;
-use crate::connector::{Harvest, Unreadable};
+use crate::connector::{Harvest, Origin, Original, Unreadable};
 use crate::error::Located;
-use crate::flow::{Batch, Flow, Inlet, Step, take_out};
+use crate::flow::{Batch, Flow, Inlet, Signal, Step, take_out};
 use crate::node::Instance;
 
 /// A chain, and the batch on its way there.
@@ -26,6 +26,7 @@ pub(super) struct Outlets<T> {
     pub segments: Segments<T>,
     pub main: Outlet<T>,
     pub late: Outlet<T>,
+    pub late_originals: Outlet<Original>,
     pub unreadable: Outlet<Unreadable>,
     pub tolerates_unreadable: bool,
     pub instance: Instance,
@@ -45,6 +46,7 @@ impl<T> Outlets<T> {
     pub fn take_records(
         &mut self,
         partition: &str,
+        origin_of: impl Fn(usize) -> Origin,
         harvest: &mut Harvest<T>,
         found: &mut Findings,
     ) -> Result<(), BoxError> {
@@ -65,35 +67,69 @@ impl<T> Outlets<T> {
         }
         if let Some(late) = &mut found.late {
             counters.late.add(late.len());
+            for &index in late.iter().filter(|_| self.late_originals.chain.is_some()) {
+                let Origin { position, raw } = origin_of(index);
+                let original = Original { partition: partition.into(), position, raw };
+                self.late_originals.batch.push((harvest.records[index].0, original));
+            }
             take_out(&mut harvest.records, late.drain(..), |record| self.late.batch.push(record));
         }
         self.segments.load(&mut harvest.records);
         Ok(())
     }
 
+    /// The outlets that take their whole batch with the first segment.
+    fn sides(&mut self) -> [&mut dyn Side; 3] {
+        [&mut self.late, &mut self.late_originals, &mut self.unreadable]
+    }
+
     pub fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
-        let Self { main, late, unreadable, segments, .. } = self;
         loop {
-            let flow = main.chain.drain(step)?.and(late.chain.drain(step)?);
-            let flow = flow.and(unreadable.chain.drain(step)?);
-            let is_empty =
-                segments.is_empty() && late.batch.is_empty() && unreadable.batch.is_empty();
+            let (mut flow, mut is_empty) = (self.main.chain.drain(step)?, self.segments.is_empty());
+            for side in self.sides() {
+                flow = flow.and(side.drain(step)?);
+                is_empty &= side.is_empty();
+            }
             if flow == Flow::Held || is_empty {
                 return Ok(flow);
             }
             if !step.begin(&self.instance) {
                 return Ok(Flow::Held);
             }
-            let signal = segments.next(&mut main.batch);
-            main.chain.deliver(&mut main.batch, signal);
-            late.chain.deliver(&mut late.batch, signal);
-            unreadable.chain.deliver(&mut unreadable.batch, signal);
+            let signal = self.segments.next(&mut self.main.batch);
+            self.main.deliver(signal);
+            self.sides().into_iter().for_each(|side| side.deliver(signal));
         }
     }
 
     pub fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
-        self.main.chain.flush(step)?;
-        self.late.chain.flush(step)?;
-        self.unreadable.chain.flush(step)
+        self.main.flush(step)?;
+        self.sides().into_iter().try_for_each(|side| side.flush(step))
+    }
+}
+
+/// An outlet of any record type.
+trait Side {
+    fn is_empty(&self) -> bool;
+    fn deliver(&mut self, signal: Option<Signal>);
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError>;
+    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError>;
+}
+
+impl<T> Side for Outlet<T> {
+    fn is_empty(&self) -> bool {
+        self.batch.is_empty()
+    }
+
+    fn deliver(&mut self, signal: Option<Signal>) {
+        self.chain.deliver(&mut self.batch, signal);
+    }
+
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
+        self.chain.drain(step)
+    }
+
+    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        self.chain.flush(step)
     }
 }

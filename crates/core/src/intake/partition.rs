@@ -8,7 +8,7 @@ use super::assignment::SharedFeed;
 use super::feed::{FeedReader, PartitionId};
 use super::moment::Moment;
 use super::timekeeper::Timekeeper;
-use crate::connector::{ReadStatus, SourceOutput};
+use crate::connector::{Origin, ReadStatus, SourceOutput};
 use crate::error::Located;
 
 /// Emptied when they end.
@@ -62,6 +62,11 @@ impl<T: 'static> Partition<T> {
         self.records =
             self.records.saturating_add(out.harvest.records.len() + out.harvest.rejected.len());
         Ok(status)
+    }
+
+    /// Where a record of the latest read came from.
+    pub fn origin(&self, index: usize) -> Origin {
+        self.reader.as_ref().map_or_else(|| Origin::new("", []), |reader| reader.origin(index))
     }
 
     /// The most to read under alignment: little, until it is known how far ahead the partition is.

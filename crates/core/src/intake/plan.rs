@@ -19,7 +19,7 @@ use super::ticker::Ticker;
 use super::timekeeper::{Findings, Timing};
 use super::turns::Turns;
 use crate::alignment::Group;
-use crate::connector::{Harvest, Source, Unreadable};
+use crate::connector::{Harvest, Original, Source, Unreadable};
 use crate::flow::{Build, Placement, Ration};
 use crate::graph::{Graph, Port};
 use crate::node::Node;
@@ -31,6 +31,7 @@ pub struct SourcePlan<T> {
     reader_has_timestamps: bool,
     pub strategy: Option<WatermarkStrategy<T>>,
     pub late: Option<Port<T>>,
+    pub late_originals: Option<Port<Original>>,
     pub tolerates_unreadable: bool,
     pub unreadable: Option<Port<Unreadable>>,
 }
@@ -42,6 +43,7 @@ impl<T: Send + 'static> SourcePlan<T> {
             feed: Box::new(SourceFeed::new(source)),
             strategy: None,
             late: None,
+            late_originals: None,
             tolerates_unreadable: false,
             unreadable: None,
         }
@@ -76,10 +78,25 @@ impl<T: Send + 'static> SourcePlan<T> {
         self,
         make: impl FnMut(&PartitionId) -> L + Send + 'static,
     ) -> SourcePlan<U> {
-        let Self { feed, reader_has_timestamps, tolerates_unreadable, unreadable, .. } = self;
+        let Self {
+            feed,
+            reader_has_timestamps,
+            late_originals,
+            tolerates_unreadable,
+            unreadable,
+            ..
+        } = self;
         let feed = Box::new(Layered { inner: feed, make });
         let (strategy, late) = (None, None);
-        SourcePlan { feed, reader_has_timestamps, strategy, late, tolerates_unreadable, unreadable }
+        SourcePlan {
+            feed,
+            reader_has_timestamps,
+            strategy,
+            late,
+            late_originals,
+            tolerates_unreadable,
+            unreadable,
+        }
     }
 
     /// Adds the source to the graph, with `main` as its output.
@@ -126,6 +143,9 @@ impl<T: Send + 'static> SourcePlan<T> {
                 main: Outlet::new(Some(main.build(build))),
                 late: Outlet::new(self.late.as_ref().map(|port| port.build(build))),
                 unreadable: Outlet::new(self.unreadable.as_ref().map(|port| port.build(build))),
+                late_originals: Outlet::new(
+                    self.late_originals.as_ref().map(|port| port.build(build)),
+                ),
                 tolerates_unreadable: self.tolerates_unreadable,
                 instance: node.new_instance(),
             };

@@ -171,7 +171,12 @@ impl<T: Send + 'static> SourceTask<T> {
             found.change(harvest.records.len(), Progress::ENDED);
         }
         self.outlets.take_changes(slot + 1, found);
-        self.outlets.take_records(&partition.id.name, harvest, found)?;
+        self.outlets.take_records(
+            &partition.id.name,
+            |index| partition.origin(index),
+            harvest,
+            found,
+        )?;
 
         match status {
             ReadStatus::More => self.turns.ready.push(slot),

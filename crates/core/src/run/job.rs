@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use crossbeam_utils::sync::Parker;
 use highwater_time::Clock;
 
+use super::background::{in_background, no_thread};
 use super::control::Control;
 use super::runner::{Runner, prepare};
 use super::worker;
@@ -42,12 +43,7 @@ impl Job {
             let role = if index < workers { "worker" } else { "sink" };
             let thread = thread::Builder::new().name(format!("highwater-{role}"));
             let started = thread.spawn(move || worker::work(runners, &parker, &control));
-            job.threads.push(started.map_err(|error| {
-                Error::failure(
-                    None,
-                    format!("cannot start a thread: {error}; use fewer workers").into(),
-                )
-            })?);
+            job.threads.push(started.map_err(no_thread)?);
         }
         Ok(job)
     }
@@ -61,6 +57,17 @@ impl Job {
             self.threads.drain(..).for_each(|thread| drop(thread.join()));
         }
         control.take_error().map_or_else(|| Ok(control.report()), Err)
+    }
+
+    /// Like [`join`](Self::join), without blocking the thread, on any runtime. To end the job first,
+    /// ask through its [handle](Self::handle). Dropping the future cancels the job without waiting.
+    pub fn join_async(self) -> impl Future<Output = Result<Report, Error>> + Send + 'static {
+        let guard = Self { handle: self.handle.clone(), threads: Vec::new() };
+        async move {
+            let _cancels_when_dropped = guard;
+            // Only a thread can time the wait for a stuck one, as no runtime is known.
+            in_background(move || self.join()).await?
+        }
     }
 
     /// Ends every source where it is, so that open windows fire, and waits for the results.

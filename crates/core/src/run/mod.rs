@@ -1,5 +1,6 @@
 //! Running a plan's tasks: on threads, or one step at a time under a virtual clock.
 
+mod background;
 mod control;
 mod job;
 mod runner;

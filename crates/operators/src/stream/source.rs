@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use highwater_core::plumbing::{Graph, Port, SourcePlan};
-use highwater_core::{Source, Unreadable, WatermarkStrategy};
+use highwater_core::{Original, Source, Unreadable, WatermarkStrategy};
 use highwater_time::{BoxError, Timestamp, TimestampAssigner, TimestampContext};
 
 use super::{Stream, Timing};
@@ -123,6 +123,27 @@ impl<T: Send + 'static> Stream<T> {
             plan
         });
         (on_time, late)
+    }
+
+    /// Like [`split_late`](Self::split_late) at the source, but gives the late records as they were
+    /// read, with their places, so that they can be saved and read again.
+    #[track_caller]
+    pub fn split_late_originals(self) -> (Self, Stream<Original>) {
+        if self.source.lock().as_ref().is_some_and(|plan| plan.late.is_some()) {
+            self.graph
+                .refuse(&self.node, "`split_late_originals` follows a `split_late`; keep one");
+        }
+        let port = Port::default();
+        let originals =
+            self.sibling(vec![port.clone()], self.timing.late_from(&self.node), "late records");
+        let (on_time, late) = self
+            .replan("split_late_originals", |mut plan| {
+                plan.late_originals = Some(port);
+                plan
+            })
+            .split_late();
+        late.discard();
+        (on_time, originals)
     }
 
     pub(super) fn retype<U>(

@@ -58,7 +58,7 @@ impl Timing {
         Some(format!(
             "it waits for watermarks, but {source} has none; call `watermarks` on a source, or \
              `reassign_watermarks` elsewhere, \
-             with `WatermarkStrategy::none()` if waiting for the end of the input is what you want"
+             with `WatermarkStrategy::none()` if you send them yourself or mean to wait for the end"
         ))
     }
 }

@@ -1,0 +1,96 @@
+//! A crossbeam channel as a source.
+
+use std::task::Waker;
+
+use crossbeam_channel::{Receiver, Select, Sender, TryRecvError};
+use highwater_core::{Discovery, OpenContext, ReadStatus, Reader, Source, SourceOutput};
+use highwater_time::BoxError;
+
+/// A source with one partition: the messages of a crossbeam channel, until its senders are gone.
+///
+/// Nothing is taken out ahead of time, so what the job has not read when it stops is still in the
+/// channel. A drain reads what is in it at that moment. This needs the feature `crossbeam`, which
+/// is on by default.
+pub fn crossbeam<T>(receiver: Receiver<T>) -> CrossbeamSource<T> {
+    CrossbeamSource([Some(receiver)])
+}
+
+/// The source that [`crossbeam`] returns.
+#[derive(Debug)]
+pub struct CrossbeamSource<T>([Option<Receiver<T>>; 1]);
+
+impl<T: Send + 'static> Source for CrossbeamSource<T> {
+    type Item = T;
+    type Partition = ();
+    type Reader = CrossbeamReader<T>;
+
+    fn discover(&mut self, cx: &mut Discovery<'_, ()>) -> Result<(), BoxError> {
+        cx.add(());
+        Ok(())
+    }
+
+    fn open(
+        &mut self,
+        (): &(),
+        _: Option<()>,
+        cx: &OpenContext<'_>,
+    ) -> Result<CrossbeamReader<T>, BoxError> {
+        let records = crate::take_partition(&mut self.0, 0)?;
+        let (watched, waker, (watch, requests)) =
+            (records.clone(), cx.waker().clone(), crossbeam_channel::bounded(1));
+        crate::source_thread().spawn(move || wake_when_ready(&watched, &requests, &waker))?;
+        Ok(CrossbeamReader { records, watch, left: usize::MAX })
+    }
+
+    fn partition_name(&self, (): &()) -> String {
+        "channel".into()
+    }
+}
+
+/// A crossbeam channel can wake only a thread. This one ends when the reader is dropped.
+fn wake_when_ready<T>(records: &Receiver<T>, requests: &Receiver<()>, waker: &Waker) {
+    let mut either = Select::new();
+    let has_records = either.recv(records);
+    either.recv(requests);
+    for () in requests {
+        if either.ready() == has_records || requests.is_empty() {
+            waker.wake_by_ref();
+        }
+    }
+}
+
+pub struct CrossbeamReader<T> {
+    records: Receiver<T>,
+    watch: Sender<()>,
+    /// Limited only by a drain.
+    left: usize,
+}
+
+impl<T: Send + 'static> Reader for CrossbeamReader<T> {
+    type Item = T;
+    type Position = ();
+
+    fn read(&mut self, out: &mut SourceOutput<'_, T>) -> Result<ReadStatus, BoxError> {
+        let is_draining = self.left != usize::MAX;
+        while out.room() > 0 && self.left > 0 {
+            match self.records.try_recv() {
+                Ok(record) => out.push(record),
+                Err(TryRecvError::Empty) if !is_draining => {
+                    // If this is full, the thread has a request already.
+                    let _ = self.watch.try_send(());
+                    return Ok(ReadStatus::Pending);
+                }
+                Err(_) => return Ok(ReadStatus::End),
+            }
+            self.left -= usize::from(is_draining);
+        }
+        Ok(if self.left == 0 { ReadStatus::End } else { ReadStatus::More })
+    }
+
+    fn position(&self) {}
+
+    fn drain(&mut self) -> bool {
+        self.left = self.records.len();
+        true
+    }
+}

@@ -1,0 +1,83 @@
+//! Records that the host program pushes in.
+
+mod handle;
+mod queue;
+
+use std::fmt;
+
+use highwater_core::{Discovery, OpenContext, Source};
+use highwater_time::BoxError;
+
+pub use handle::PushHandle;
+pub(crate) use queue::{Intake, Queue, QueueReader};
+
+/// A source with one partition, and the handle that feeds it. Senders wait while `capacity` records
+/// (at least one) have not been read.
+///
+/// ```
+/// use highwater::{Pipeline, sinks, sources};
+///
+/// let (input, source) = sources::push(1024);
+/// let doubled = sinks::Collector::new();
+/// let pipeline = Pipeline::new();
+/// pipeline.source(source).map(|n: u32| 2 * n).sink(doubled.clone());
+/// let job = pipeline.spawn()?;
+///
+/// input.send(1)?;
+/// input.send_all([2, 3])?;
+/// input.end();
+/// job.join()?;
+/// assert_eq!(doubled.take(), [2, 4, 6]);
+/// # Ok::<(), highwater::BoxError>(())
+/// ```
+pub fn push<T>(capacity: usize) -> (PushHandle<T>, PushSource<T>) {
+    let (handle, intake) = PushHandle::new(capacity);
+    (handle, PushSource { partitions: vec![Some(intake)] })
+}
+
+/// Like [`push`], with several partitions, each with a handle, a capacity and a watermark of its
+/// own. Give each producer one if their clocks or their delays differ.
+pub fn push_partitions<T>(
+    partitions: usize,
+    capacity: usize,
+) -> (Vec<PushHandle<T>>, PushSource<T>) {
+    let ends = (0..partitions).map(|_| PushHandle::new(capacity));
+    let (handles, partitions) = ends.map(|(handle, intake)| (handle, Some(intake))).unzip();
+    (handles, PushSource { partitions })
+}
+
+/// The source that [`push`] and [`push_partitions`] return.
+pub struct PushSource<T> {
+    partitions: Vec<Option<Intake<T>>>,
+}
+
+impl<T> fmt::Debug for PushSource<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PushSource").field("partitions", &self.partitions.len()).finish()
+    }
+}
+
+impl<T: Send + 'static> Source for PushSource<T> {
+    type Item = T;
+    type Partition = usize;
+    type Reader = QueueReader<T>;
+
+    fn discover(&mut self, cx: &mut Discovery<'_, usize>) -> Result<(), BoxError> {
+        (0..self.partitions.len()).for_each(|partition| cx.add(partition));
+        Ok(())
+    }
+
+    fn open(
+        &mut self,
+        &partition: &usize,
+        _: Option<u64>,
+        cx: &OpenContext<'_>,
+    ) -> Result<QueueReader<T>, BoxError> {
+        let intake = crate::take_partition(&mut self.partitions, partition)?;
+        Ok(QueueReader { intake, waker: cx.waker().clone() })
+    }
+
+    fn partition_name(&self, partition: &usize) -> String {
+        format!("partition {partition}")
+    }
+}
