@@ -53,6 +53,7 @@ fn wake_when_ready<T>(records: &Receiver<T>, requests: &Receiver<()>, waker: &Wa
     let has_records = either.recv(records);
     either.recv(requests);
     for () in requests {
+        // Readiness can be spurious: only a newer request excuses us from waking the reader.
         if either.ready() == has_records || requests.is_empty() {
             waker.wake_by_ref();
         }

@@ -22,6 +22,7 @@ mod output_timestamps;
 mod policies;
 mod process;
 mod process_models;
+mod push;
 mod refusals;
 mod support;
 mod wall_clock;

@@ -9,7 +9,7 @@ use highwater_core::{Discovery, OpenContext, Source};
 use highwater_time::BoxError;
 
 pub use handle::PushHandle;
-pub(crate) use queue::{Intake, Queue, QueueReader};
+pub(crate) use queue::{Intake, QueueReader};
 
 /// A source with one partition, and the handle that feeds it. Senders wait while `capacity` records
 /// (at least one) have not been read.
