@@ -8,7 +8,7 @@ mod push;
 
 #[cfg(feature = "crossbeam")]
 pub use crossbeam::{CrossbeamSource, crossbeam};
-pub use files::{FileSource, Files};
+pub use files::{FileProgress, FileSource, Files};
 pub use iter::{IterSource, iter, partitions};
 pub use push::{PushHandle, PushSource, push, push_partitions};
 

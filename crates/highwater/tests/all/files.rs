@@ -100,7 +100,8 @@ fn a_missing_file_or_column_is_never_skipped() {
     }
 
     let folder = tempfile::tempdir().unwrap();
-    assert!(failure(Files::new([folder.path()]).lines()).contains("it is a directory"));
+    let empty = tempfile::tempdir().unwrap();
+    assert!(failure(Files::new([empty.path()]).lines()).contains("it is a directory"));
     let error = failure(Files::new([folder.path().join("gone.log")]).lines());
     assert!(error.contains("gone.log: there is no such file"), "{error}");
 }

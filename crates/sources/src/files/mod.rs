@@ -1,34 +1,41 @@
 //! Files as a source, each one a partition.
 //!
-//! Bytes go from `input` (opening, gzip) through `frames` (the buffer, offsets and line numbers)
-//! to `reader`, which decodes them.
+//! `source` finds the files, and `partition` opens and closes each. Bytes go from `stored` through
+//! `compression`, `input` (the encoding) and `frames` (the buffer, offsets and line numbers) to
+//! `reader`, which decodes them.
 
+mod compression;
+mod encoding;
+mod follow;
 mod frames;
+mod identity;
 mod input;
+mod listing;
 mod options;
+mod partition;
+mod pipe;
+mod progress;
 mod reader;
+mod rotation;
+mod seats;
+mod source;
+mod stored;
 
-use std::collections::HashMap;
-use std::ffi::OsString;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use highwater_core::{Discovery, OpenContext, Source};
 use highwater_formats::Field;
 use highwater_formats::codec::{self, Decoder, ReadOptions};
 use highwater_time::BoxError;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use frames::FilePosition;
-use input::Input;
-use reader::FileReader;
+pub use progress::FileProgress;
+pub use source::FileSource;
 
 /// Files to read, each as a partition with a watermark of its own. Saying how to decode them gives
 /// the source.
 ///
-/// Files are UTF-8, with lines that end in LF or CRLF, and may be gzipped. A record that cannot be
+/// Compression and the [encoding](Self::encoding) are told from the contents. A record that cannot be
 /// decoded stops the job with its file and line, unless the pipeline skips unreadable records or
 /// splits them off. A file that is missing, or lacks a column, always stops it.
 ///
@@ -46,22 +53,65 @@ use reader::FileReader;
 #[derive(Clone, Debug)]
 pub struct Files {
     paths: Vec<PathBuf>,
-    input: Input,
+    /// Of the one file, if it is held in memory.
+    contents: Option<Arc<[u8]>>,
+    follows: bool,
+    encoding: Option<String>,
+    progress: FileProgress,
     options: ReadOptions,
 }
 
 impl Files {
-    /// The files at `paths`. Nothing is opened until the job starts. A path given twice is read
-    /// twice.
+    /// The files at `paths`. Each is a file, a directory, a pattern such as `logs/**/*.gz`, a FIFO,
+    /// or `-` for standard input. Nothing is opened until the job starts. A file given twice is
+    /// read twice, unless it is [followed](Self::follow).
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let paths = paths.into_iter().map(|path| path.as_ref().to_owned()).collect();
-        Self { paths, input: Input::Disk, options: ReadOptions::default() }
+        let (progress, options) = Default::default();
+        Self { paths, contents: None, follows: false, encoding: None, progress, options }
     }
 
     /// One file that is held in memory, for samples and tests. `name` stands for its path.
     pub fn in_memory(name: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Self {
-        let input = Input::Memory(contents.as_ref().into());
-        Self { paths: vec![name.as_ref().to_owned()], input, options: ReadOptions::default() }
+        Self { contents: Some(contents.as_ref().into()), ..Self::new([name]) }
+    }
+
+    /// Reads on as the files grow, and finds new ones, until the job is drained.
+    ///
+    /// A log that is rotated by rename is read to its end. One that is truncated is read again from
+    /// its start, with a warning. A half-written line is waited for.
+    ///
+    /// ```
+    /// # use highwater_sources::Files;
+    /// let lines = Files::new(["/var/log/shop/*.log"]).follow().lines();
+    /// ```
+    #[must_use]
+    pub fn follow(mut self) -> Self {
+        self.follows = true;
+        self
+    }
+
+    /// The encoding of files that have no byte-order mark, by its label on the web, such as
+    /// `"windows-1252"` or `"shift_jis"`. An unknown label stops the job with an error.
+    ///
+    /// Without this, UTF-8, UTF-16 and Windows-1252 are told apart by their contents.
+    #[must_use]
+    pub fn encoding(mut self, label: impl Into<String>) -> Self {
+        self.encoding = Some(label.into());
+        self
+    }
+
+    /// A handle that tells how much has been read. Clones of these `Files` add to the same count.
+    ///
+    /// ```
+    /// # use highwater_sources::Files;
+    /// let files = Files::new(["access.log.gz"]);
+    /// let progress = files.progress();
+    /// let lines = files.lines();
+    /// assert_eq!(progress.bytes_read(), 0);
+    /// ```
+    pub fn progress(&self) -> FileProgress {
+        self.progress.clone()
     }
 
     /// Every line, blank ones too, without its line ending.
@@ -111,64 +161,9 @@ impl Files {
         self,
         decoder_for: impl Fn(&Path, &ReadOptions) -> Result<Box<dyn Decoder<T>>, BoxError>
         + Send
+        + Sync
         + 'static,
     ) -> FileSource<T> {
-        FileSource { files: self, decoder_for: Box::new(decoder_for) }
-    }
-}
-
-type DecoderFor<T> = dyn Fn(&Path, &ReadOptions) -> Result<Box<dyn Decoder<T>>, BoxError> + Send;
-
-/// [`Files`] and the way to decode them: a source of `T`.
-pub struct FileSource<T> {
-    files: Files,
-    decoder_for: Box<DecoderFor<T>>,
-}
-
-impl<T> fmt::Debug for FileSource<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileSource").field("paths", &self.files.paths).finish_non_exhaustive()
-    }
-}
-
-/// Identifies a file from one run to the next.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct FileId {
-    /// Not a `PathBuf`, which serde refuses unless it is UTF-8.
-    path: OsString,
-    /// How often the same path was given before.
-    repeat: u32,
-}
-
-impl<T: Send + 'static> Source for FileSource<T> {
-    type Item = T;
-    type Partition = FileId;
-    type Reader = FileReader<T>;
-
-    fn discover(&mut self, cx: &mut Discovery<'_, FileId>) -> Result<(), BoxError> {
-        let mut seen = HashMap::new();
-        for path in &self.files.paths {
-            // Now rather than when it is opened, so that a mistyped path fails before any output.
-            self.files.input.check(path)?;
-            let repeat = *seen.entry(path).and_modify(|count| *count += 1).or_insert(0);
-            cx.add(FileId { path: path.into(), repeat });
-        }
-        Ok(())
-    }
-
-    fn open(
-        &mut self,
-        file: &FileId,
-        resume: Option<FilePosition>,
-        _: &OpenContext<'_>,
-    ) -> Result<FileReader<T>, BoxError> {
-        let path = Path::new(&file.path);
-        let options = &self.files.options;
-        let decoder = (self.decoder_for)(path, options)?;
-        Ok(FileReader::new(self.files.input.open(path)?, decoder, options, resume))
-    }
-
-    fn partition_name(&self, file: &FileId) -> String {
-        file.path.display().to_string()
+        FileSource::new(self, Arc::new(decoder_for))
     }
 }

@@ -4,11 +4,12 @@ use highwater_core::{Origin, ReadStatus, Reader, SourceOutput};
 use highwater_formats::codec::{Decoder, Fault, ReadOptions};
 use highwater_time::BoxError;
 
+use super::encoding::ADVICE;
 use super::frames::{FilePosition, Frames, Span};
 use super::input::Bytes;
 
-/// Reads one file of a [`FileSource`](super::FileSource).
-pub struct FileReader<T> {
+/// Reads a file for as long as it stays open.
+pub(super) struct FileReader<T> {
     frames: Frames,
     decoder: Box<dyn Decoder<T>>,
     /// The records that the latest read pushed.
@@ -33,6 +34,15 @@ impl<T> FileReader<T> {
     }
 }
 
+/// Points to the option that helps, if a record is unreadable and not UTF-8.
+#[cold]
+fn with_advice(cause: BoxError, raw: &[u8]) -> BoxError {
+    match std::str::from_utf8(raw) {
+        Ok(_) => cause,
+        Err(_) => format!("{cause}; if the record is not damaged, {ADVICE}").into(),
+    }
+}
+
 impl<T: 'static> Reader for FileReader<T> {
     type Item = T;
     type Position = FilePosition;
@@ -54,7 +64,9 @@ impl<T: 'static> Reader for FileReader<T> {
                     out.push(record);
                     self.pushed.push(span);
                 }
-                Err(Fault::Record(cause)) => out.reject(self.origin_of(&span), cause),
+                Err(Fault::Record(cause)) => {
+                    out.reject(self.origin_of(&span), with_advice(cause, self.frames.raw(&span)));
+                }
                 Err(Fault::File(cause)) => return Err(cause),
             }
         }
@@ -77,7 +89,7 @@ mod tests {
     use flate2::{Compression, write::GzEncoder};
     use highwater_formats::codec;
 
-    use super::super::input::Input;
+    use super::super::stored::{Medium, Stored};
     use super::*;
 
     type Row = (u32, String);
@@ -93,7 +105,8 @@ mod tests {
         file: &[u8],
         resume: Option<FilePosition>,
     ) -> Result<Vec<(u64, Row, FilePosition)>, BoxError> {
-        let bytes = Input::Memory(file.into()).open("test".as_ref())?;
+        let stored = Stored::new(Medium::Memory(file.into()), false, Default::default());
+        let bytes = Bytes::new(std::sync::Arc::new(stored.into()));
         let options = ReadOptions::default();
         let FileReader { mut frames, mut decoder, .. } =
             FileReader::new(bytes, codec::csv(&options), &options, resume);
@@ -157,8 +170,7 @@ mod tests {
     #[test]
     fn a_file_that_would_be_misread_is_refused() {
         for (file, why) in [
-            (&b"\xFF\xFEn\0,\0"[..], "UTF-16"),
-            (b"n\0,\0t\0", "UTF-16"),
+            (&b"\xFF\xFE\0\0n\0\0\0"[..], "UTF-32"),
             (b"n,text\r1,a\r", "CR alone"),
             (b"PK\x03\x04", "zip"),
             (b"n,\"text\n1,a\n", "in the header, a quoted cell is not closed"),
