@@ -3,6 +3,7 @@
 use highwater_time::Timestamp;
 
 use crate::error::{DecodeError, excerpt, utf8};
+use crate::number::DecimalMark;
 use crate::time::TimeOptions;
 
 /// What a format found under a field's name.
@@ -27,6 +28,7 @@ pub struct Field<'a> {
     pub(crate) name: &'a str,
     pub(crate) value: Value<'a>,
     pub(crate) times: &'a TimeOptions,
+    pub(crate) mark: DecimalMark,
 }
 
 impl<'a> Field<'a> {
@@ -72,18 +74,27 @@ impl<'a> Field<'a> {
     /// A whole number, written as a number or as text.
     #[inline]
     pub fn integer(&self) -> Result<i64, DecodeError> {
-        self.parsed().ok_or_else(|| self.is_not("a 64-bit integer"))
+        self.parsed()?.ok_or_else(|| self.is_not("a 64-bit integer"))
     }
 
-    /// A finite number, written as a number or as text.
+    /// A finite number, written as a number or as text. Text may have a decimal comma and groups of
+    /// thousands; where it could mean either, the source needs the option `decimal_mark`.
     #[inline]
     pub fn number(&self) -> Result<f64, DecodeError> {
-        self.parsed().filter(|n: &f64| n.is_finite()).ok_or_else(|| self.is_not("a finite number"))
+        self.parsed()?.filter(|n: &f64| n.is_finite()).ok_or_else(|| self.is_not("a finite number"))
     }
 
-    fn parsed<N: std::str::FromStr>(&self) -> Option<N> {
-        let (Value::Text(text) | Value::Literal(text)) = self.value else { return None };
-        str::from_utf8(text).ok()?.parse().ok()
+    fn parsed<N: std::str::FromStr>(&self) -> Result<Option<N>, DecodeError> {
+        let (text, mark) = match self.value {
+            Value::Text(text) => (text, self.mark),
+            Value::Literal(text) => (text, DecimalMark::Point),
+            _ => return Ok(None),
+        };
+        let Ok(number) = str::from_utf8(text) else { return Ok(None) };
+        let plain = mark.plain(number).map_err(|why| {
+            DecodeError::new(format!("field {:?} is {}: {why}", self.name, excerpt(text)))
+        })?;
+        Ok(plain.parse().ok())
     }
 
     #[cold]
@@ -112,7 +123,7 @@ mod tests {
 
     fn field(value: Value<'_>) -> Field<'_> {
         static TIMES: TimeOptions = TimeOptions::new();
-        Field { name: "f", value, times: &TIMES }
+        Field { name: "f", value, times: &TIMES, mark: DecimalMark::LikelyPoint }
     }
 
     #[test]
@@ -146,7 +157,7 @@ mod tests {
         assert_eq!(field(Value::Literal(b"9007199254740993")).integer(), Ok((1 << 53) + 1));
         assert_eq!(field(Value::Text(b"-2.5")).number(), Ok(-2.5));
         assert!(field(Value::Text(b"2.5")).integer().is_err());
-        for text in ["NaN", "1e999", "1,5", ""] {
+        for text in ["NaN", "1e999", "1,500", ""] {
             assert!(field(Value::Text(text.as_bytes())).number().is_err(), "{text}");
         }
     }

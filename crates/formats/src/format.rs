@@ -6,9 +6,9 @@ use std::path::Path;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
-    /// One JSON object on each line.
+    /// One JSON object on each line, or an array of objects.
     JsonLines,
-    /// Comma-separated values under a header, quoted as in RFC 4180.
+    /// Rows under a header, quoted as in RFC 4180, with commas, semicolons, tabs or pipes.
     Csv,
     /// A web server's log in the common or combined format. Its fields are `client`, `ident`,
     /// `user`, `time`, `request`, `method`, `path`, `protocol`, `status`, `bytes`, `referrer` and
@@ -17,8 +17,9 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format that a file's name implies: `.csv`; `.jsonl`, `.ndjson` or `.json`; otherwise an
-    /// access log. Letter case does not matter, and `.gz` may follow.
+    /// The format that a file's name suggests: `.csv`, `.tsv` or `.psv`; `.jsonl`, `.ndjson` or
+    /// `.json`. Letter case does not matter, and `.gz` or `.zst` may follow. Any other name suggests
+    /// an access log, but a source then goes by the file's contents.
     ///
     /// ```
     /// # use highwater_formats::Format;
@@ -26,11 +27,16 @@ impl Format {
     /// assert_eq!(Format::from_path("access.log.1"), Format::AccessLog);
     /// ```
     pub fn from_path(path: impl AsRef<Path>) -> Self {
-        let name = path.as_ref().to_string_lossy().to_ascii_lowercase();
-        match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.') {
-            Some((_, "csv")) => Self::Csv,
-            Some((_, "jsonl" | "ndjson" | "json")) => Self::JsonLines,
-            _ => Self::AccessLog,
+        Self::told_by(path.as_ref()).unwrap_or(Self::AccessLog)
+    }
+
+    pub(crate) fn told_by(path: &Path) -> Option<Self> {
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        let unpacked = name.strip_suffix(".gz").or_else(|| name.strip_suffix(".zst"));
+        match unpacked.unwrap_or(&name).rsplit_once('.')?.1 {
+            "csv" | "tsv" | "psv" => Some(Self::Csv),
+            "jsonl" | "ndjson" | "json" => Some(Self::JsonLines),
+            _ => None,
         }
     }
 }

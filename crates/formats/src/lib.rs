@@ -7,6 +7,7 @@ pub mod codec;
 mod error;
 mod field;
 mod format;
+mod number;
 mod output_time;
 mod time;
 

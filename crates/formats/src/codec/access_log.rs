@@ -18,12 +18,20 @@ pub(super) type Parts<'a> = [Option<&'a [u8]>; NAMES.len()];
 pub(super) fn column(name: &str) -> Result<usize, BoxError> {
     NAMES.iter().position(|known| *known == name).ok_or_else(|| {
         format!(
-            "no field {name:?}: going by its name this is an access log, which has {}; \
-             the name of a CSV or JSON Lines file must end in .csv or .jsonl",
+            "no field {name:?}: an access log has {}; for CSV or JSON, set the option `format`",
             NAMES.join(", ")
         )
         .into()
     })
+}
+
+/// Whether `line` is a log line with something like a time, and not just text with brackets.
+pub(super) fn is_plainly_one(line: &[u8]) -> bool {
+    let mut parts = Parts::default();
+    up_to_time(line, &mut parts);
+    let is_address = |client: &[u8]| !client.iter().any(|byte| b",;|\"".contains(byte));
+    parts[0].is_some_and(is_address)
+        && matches!(parts[TIME], Some(time @ [b'0'..=b'9', ..]) if time.contains(&b':'))
 }
 
 /// Splits `line` at least as far as the column `last`.
@@ -32,7 +40,7 @@ pub(super) fn split(line: &[u8], last: usize) -> Result<Parts<'_>, DecodeError> 
     let rest = up_to_time(line, &mut parts).ok_or_else(|| {
         DecodeError::new(
             "expected an access log line, as in `192.0.2.1 - - [09/Mar/2024:17:30:00 +0000] ...`; \
-             the name of a CSV or JSON Lines file must end in .csv or .jsonl",
+             for CSV or JSON, set the option `format`",
         )
     })?;
     if last > TIME {

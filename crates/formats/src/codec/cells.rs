@@ -1,13 +1,24 @@
-//! The syntax of CSV: where cells end, what quotes mean, and the header's names.
+//! The syntax of CSV: where cells end, and what quotes mean.
 //!
 //! A quote is special only at the start of a cell. Text after the closing quote joins the cell.
 
-use highwater_time::BoxError;
 use memchr::memchr;
 
-use crate::error::excerpt;
+/// How one file writes its rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Dialect {
+    pub delimiter: u8,
+    /// Whether spaces at the start of a cell are passed over.
+    pub padded: bool,
+    /// The header's cells, or 0 before it is known.
+    pub width: usize,
+}
 
-const SEPARATOR: u8 = b',';
+impl Default for Dialect {
+    fn default() -> Self {
+        Self { delimiter: b',', padded: false, width: 0 }
+    }
+}
 
 /// How a line leaves the quotes of its record.
 pub(super) enum Quotes {
@@ -17,25 +28,86 @@ pub(super) enum Quotes {
     Stray,
 }
 
-#[inline]
-pub(super) fn quotes_after(line: &[u8], starts_open: bool) -> Quotes {
-    let mut at = 0;
-    if starts_open {
-        let Some(close) = closing_quote(line) else { return Quotes::Open };
-        at = close + 1;
-        if line.get(at).is_some_and(|&next| next != SEPARATOR) {
-            return Quotes::Stray;
-        }
+impl Dialect {
+    pub fn allows(delimiter: char) -> bool {
+        delimiter.is_ascii() && !matches!(delimiter, '"' | '\r' | '\n')
     }
-    while let Some(found) = memchr(b'"', &line[at..]) {
-        let quote = at + found;
-        at = quote + 1;
-        if quote == 0 || line[quote - 1] == SEPARATOR {
-            let Some(close) = closing_quote(&line[at..]) else { return Quotes::Open };
-            at += close + 1;
+
+    #[inline]
+    pub fn quotes_after(self, line: &[u8], starts_open: bool) -> Quotes {
+        let mut at = 0;
+        if starts_open {
+            let Some(close) = closing_quote(line) else { return Quotes::Open };
+            at = close + 1;
+            if line.get(at).is_some_and(|&next| next != self.delimiter) {
+                return Quotes::Stray;
+            }
         }
+        while let Some(found) = memchr(b'"', &line[at..]) {
+            let quote = at + found;
+            at = quote + 1;
+            let before = line[..quote].iter().rfind(|&&byte| !self.is_padding(byte));
+            if before.is_none_or(|&byte| byte == self.delimiter) {
+                let Some(close) = closing_quote(&line[at..]) else { return Quotes::Open };
+                at += close + 1;
+            }
+        }
+        Quotes::Closed
     }
-    Quotes::Closed
+
+    #[inline]
+    fn is_padding(self, byte: u8) -> bool {
+        self.padded && byte == b' '
+    }
+
+    /// The cells of a record, still quoted.
+    #[inline]
+    pub fn cells(self, record: &[u8]) -> impl Iterator<Item = &[u8]> {
+        let mut rest = Some(record);
+        std::iter::from_fn(move || {
+            let mut text = rest?;
+            while text.first().is_some_and(|&byte| self.is_padding(byte)) {
+                text = &text[1..];
+            }
+            let from = match text {
+                [b'"', inside @ ..] => closing_quote(inside).map_or(text.len(), |close| close + 2),
+                _ => 0,
+            };
+            let end = memchr(self.delimiter, &text[from..]).map_or(text.len(), |at| from + at);
+            rest = text.get(end + 1..);
+            Some(&text[..end])
+        })
+    }
+
+    /// Whether a line holds only empty cells. `""` alone is how a lone empty cell is written.
+    #[inline]
+    pub fn is_blank(self, line: &[u8]) -> bool {
+        line.iter().all(|&byte| byte == self.delimiter || matches!(byte, b' ' | b'\t' | b'"'))
+            && line != b"\"\""
+            && self.cells(line).all(|cell| matches!(cell.trim_ascii(), b"" | b"\"\""))
+    }
+
+    /// Whether a record that spans lines is really several rows, which a quote that was left open
+    /// and a later one have joined. Most of its further lines then have the header's width, and
+    /// either the whole has not, or they have a number or a time where the first line has one.
+    #[cold]
+    pub fn joins_rows(self, record: &[u8]) -> bool {
+        let layout = |line: &[u8]| {
+            line.split(|&byte| byte == self.delimiter).fold((0, 0_u64), |(width, numbers), cell| {
+                let first = cell.iter().find(|byte| !b" \"".contains(byte));
+                let is_number = first.is_some_and(u8::is_ascii_digit);
+                (width + 1, numbers | u64::from(is_number) << (width % 64))
+            })
+        };
+        let lines = record.split(|byte| matches!(byte, b'\r' | b'\n'));
+        let mut layouts = lines.filter(|line| !line.is_empty()).map(layout);
+        let first_numbers = layouts.next().map_or(0, |(_, numbers)| numbers);
+        let fits = self.cells(record).count() == self.width;
+        let votes = layouts.map(|(width, numbers)| {
+            if width == self.width && (!fits || numbers & first_numbers != 0) { 1 } else { -1 }
+        });
+        self.width > 1 && votes.sum::<i64>() > 0
+    }
 }
 
 /// The first quote that is not one of a pair.
@@ -49,22 +121,6 @@ fn closing_quote(text: &[u8]) -> Option<usize> {
         }
         at += 2;
     }
-}
-
-/// The cells of a record, still quoted.
-#[inline]
-pub(super) fn cells(record: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let mut rest = Some(record);
-    std::iter::from_fn(move || {
-        let text = rest?;
-        let from = match text {
-            [b'"', inside @ ..] => closing_quote(inside).map_or(text.len(), |close| close + 2),
-            _ => 0,
-        };
-        let end = memchr(SEPARATOR, &text[from..]).map_or(text.len(), |at| from + at);
-        rest = text.get(end + 1..);
-        Some(&text[..end])
-    })
 }
 
 /// A cell's text, which is built in `scratch` only if it cannot be borrowed.
@@ -86,41 +142,10 @@ pub(super) fn unquote<'a>(cell: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] 
     scratch
 }
 
-/// The names of a file's columns.
-#[derive(Default)]
-pub(super) struct Header(pub Vec<Vec<u8>>);
-
-impl Header {
-    pub fn new(record: &[u8]) -> Self {
-        Self(cells(record).map(|cell| unquote(cell, &mut Vec::new()).to_vec()).collect())
-    }
-
-    pub fn column(&self, name: &str) -> Result<usize, BoxError> {
-        let mut found = (0..self.0.len()).filter(|&column| self.0[column] == name.as_bytes());
-        match (found.next(), found.next()) {
-            (Some(column), None) => Ok(column),
-            (Some(_), Some(_)) => Err(format!("two columns are named {name:?}; rename one").into()),
-            (None, _) => Err(self.no_column(name)),
-        }
-    }
-
-    pub fn no_column(&self, name: &str) -> BoxError {
-        const MOST_LISTED: usize = 100;
-        let mut names: Vec<_> = self.0.iter().take(MOST_LISTED).map(|name| excerpt(name)).collect();
-        if self.0.len() > MOST_LISTED {
-            names.push("...".to_owned());
-        }
-        let advice = match self.0.len() {
-            1 => "the first line must be the header, with commas between the names",
-            _ => "use one of these names, exactly as written",
-        };
-        format!("no column {name:?}: the header has {}; {advice}", names.join(", ")).into()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::excerpt;
 
     #[test]
     fn cells_agree_with_the_csv_crate() {
@@ -132,20 +157,14 @@ mod tests {
             let mut reader = csv::ReaderBuilder::new();
             let reader = reader.has_headers(false).flexible(true).from_reader(&text[..]);
             let theirs: Vec<_> = reader.into_byte_records().map(Result::unwrap).collect();
-            let closed = matches!(quotes_after(&line, false), Quotes::Closed);
+            let closed = matches!(Dialect::default().quotes_after(&line, false), Quotes::Closed);
             assert_eq!(closed, theirs.len() == 2, "{}", excerpt(&line));
             if closed {
-                assert_eq!(theirs[0], Header::new(&line).0, "{}", excerpt(&line));
+                let cells = Dialect::default().cells(&line);
+                let ours: Vec<_> =
+                    cells.map(|cell| unquote(cell, &mut Vec::new()).to_vec()).collect();
+                assert_eq!(theirs[0], ours, "{}", excerpt(&line));
             }
         }
-    }
-
-    #[test]
-    fn a_missing_or_repeated_column_is_named() {
-        let header = Header::new(b"a,\"b\",a");
-        assert_eq!(header.column("b").unwrap(), 1);
-        assert!(header.column("a").unwrap_err().to_string().contains("two columns"));
-        let error = header.column("B").unwrap_err().to_string();
-        assert!(error.starts_with(r#"no column "B": the header has "a", "b", "a""#), "{error}");
     }
 }

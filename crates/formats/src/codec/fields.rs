@@ -1,44 +1,51 @@
 //! Decodes only the fields that were asked for by name, in any format.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use highwater_time::BoxError;
 
-use super::cells::{Header, cells, unquote};
-use super::json_scan::{Token, members};
-use super::{Decoder, Fault, Framing, access_log};
+use super::cells::{Dialect, unquote};
+use super::framing::Framing;
+use super::header::{Header, Wanted};
+use super::json_scan::{Token, member_at, members};
+use super::shape::Shape;
+use super::{Decoder, Fault, Head, ReadOptions, Start, Stop, access_log};
 use crate::field::Value;
+use crate::number::DecimalMark;
 use crate::{DecodeError, Field, Format, TimeOptions};
 
 /// A decoder that hands the fields called `names` to `build`.
 pub fn fields<T, F, const N: usize>(
-    path: &std::path::Path,
-    options: &super::ReadOptions,
+    path: &Path,
+    options: &ReadOptions,
     names: Arc<[String; N]>,
     build: Arc<F>,
 ) -> Result<Box<dyn Decoder<T>>, BoxError>
 where
     F: Fn([Field<'_>; N]) -> Result<T, BoxError> + Send + Sync + 'static,
 {
-    let format = options.format.unwrap_or_else(|| Format::from_path(path));
-    let mut columns = [0; N];
-    if format == Format::AccessLog {
-        columns = find_columns(&names, access_log::column)?;
-    }
-    let scratch = std::array::from_fn(|_| Vec::new());
+    options.check()?;
     Ok(Box::new(Fields {
-        format,
+        told: options.format.or_else(|| Format::told_by(path)),
+        format: Format::AccessLog,
+        dialect: Dialect::default(),
+        mark: options.mark_in(Dialect::default()),
         names,
         times: options.times.clone(),
-        columns,
-        scratch,
+        columns: [0; N],
+        scratch: std::array::from_fn(|_| Vec::new()),
         name_scratch: Vec::new(),
         build,
     }))
 }
 
 struct Fields<F, const N: usize> {
+    /// The format, if an option or the name tells it.
+    told: Option<Format>,
     format: Format,
+    dialect: Dialect,
+    mark: DecimalMark,
     names: Arc<[String; N]>,
     times: TimeOptions,
     /// Where each field stands, in the formats that fix this for a whole file.
@@ -53,17 +60,24 @@ impl<T, F, const N: usize> Decoder<T> for Fields<F, N>
 where
     F: Fn([Field<'_>; N]) -> Result<T, BoxError> + Send + Sync,
 {
-    fn framing(&self) -> Framing {
+    fn start(&mut self, head: &Head<'_>) -> Result<Start, Stop> {
+        let names = self.names.each_ref().map(String::as_str);
+        self.format = self.told.map_or_else(|| format_of(head, &names), Ok)?;
         match self.format {
-            Format::Csv => Framing::Csv,
-            Format::JsonLines | Format::AccessLog => Framing::NonBlankLines,
+            Format::JsonLines => head.cut_as_json(Shape::Other),
+            Format::AccessLog => {
+                self.columns = find_columns(&self.names, access_log::column)?;
+                head.cut_as(Framing::NonBlankLines)
+            }
+            Format::Csv => {
+                let Some(header) = Header::find(head, Wanted { names: &names, enough: N })? else {
+                    return Header::default().rows(head);
+                };
+                self.columns = find_columns(&self.names, |name| header.column(name))?;
+                (self.dialect, self.mark) = (header.dialect, head.options.mark_in(header.dialect));
+                header.rows(head)
+            }
         }
-    }
-
-    fn header(&mut self, raw: &[u8]) -> Result<(), BoxError> {
-        let header = Header::new(raw);
-        self.columns = find_columns(&self.names, |name| header.column(name))?;
-        Ok(())
     }
 
     fn decode(&mut self, raw: &[u8]) -> Result<T, Fault> {
@@ -71,7 +85,7 @@ where
         let last = columns.iter().copied().max().unwrap_or(0);
         let values = match self.format {
             Format::JsonLines => json_values(raw, names, name_scratch, scratch)?,
-            Format::Csv => csv_values(raw, columns, last, scratch),
+            Format::Csv => csv_values(self.dialect, raw, columns, last, scratch),
             Format::AccessLog => {
                 let parts = access_log::split(raw, last)?;
                 columns.map(|column| parts[column].map_or(Value::Missing, Value::Text))
@@ -81,7 +95,44 @@ where
             name: &names[i],
             value: values[i],
             times,
+            mark: self.mark,
         }))?)
+    }
+}
+
+/// The format of the first line that is plainly in one.
+fn format_of(head: &Head<'_>, names: &[&str]) -> Result<Format, Stop> {
+    if head.has_json_values(Shape::Other)? {
+        return Ok(Format::JsonLines);
+    }
+    let delimiter = head.options.delimiter.map(|set| set as u8);
+    let mut has_some_names = false;
+    for line in head.lines() {
+        let line = line?;
+        let opens_object = line.text.trim_ascii_start().strip_prefix(b"{");
+        if opens_object.is_some_and(|inside| inside.trim_ascii_start().starts_with(b"\"")) {
+            return Ok(Format::JsonLines);
+        }
+        if access_log::is_plainly_one(line.text) {
+            return Ok(Format::AccessLog);
+        }
+        let header = Header::at(head, line, delimiter, names)?;
+        let matches = header.map_or(0, |header| header.matches(names));
+        if matches == names.len() {
+            return Ok(Format::Csv);
+        }
+        has_some_names |= matches > 0;
+    }
+    if has_some_names || head.is_blank() {
+        Ok(Format::Csv)
+    } else if names.iter().all(|name| access_log::column(name).is_ok()) {
+        Ok(Format::AccessLog)
+    } else {
+        Err(format!(
+            "the name tells no format, and the first lines are not JSON, an access log or a CSV \
+             header with any of {names:?}; check the names, or set the option `format`"
+        )
+        .into())
     }
 }
 
@@ -113,20 +164,26 @@ fn json_values<'a, const N: usize>(
         }
     })?;
     let mut values = [Value::Missing; N];
-    for ((value, token), scratch) in values.iter_mut().zip(tokens).zip(scratch) {
+    for (((value, mut token), scratch), name) in
+        values.iter_mut().zip(tokens).zip(scratch).zip(names)
+    {
+        if token.is_missing() && name.contains('.') {
+            token = member_at(raw, name.as_bytes(), name_scratch);
+        }
         *value = token.value(scratch);
     }
     Ok(values)
 }
 
 fn csv_values<'a, const N: usize>(
+    dialect: Dialect,
     raw: &'a [u8],
     columns: &[usize; N],
     last: usize,
     scratch: &'a mut [Vec<u8>; N],
 ) -> [Value<'a>; N] {
     let mut quoted = [None; N];
-    for (column, cell) in cells(raw).take(last + 1).enumerate() {
+    for (column, cell) in dialect.cells(raw).take(last + 1).enumerate() {
         for (slot, &wanted) in quoted.iter_mut().zip(columns) {
             if column == wanted {
                 *slot = Some(cell);
@@ -148,8 +205,11 @@ mod tests {
 
     fn texts(format: Format, names: [&str; 3]) -> Result<Box<dyn Decoder<String>>, BoxError> {
         let join = |fields: [Field<'_>; 3]| Ok(fields.map(|f| f.text().unwrap_or("?")).join("|"));
-        let options = super::super::ReadOptions { format: Some(format), ..Default::default() };
-        fields("".as_ref(), &options, Arc::new(names.map(String::from)), Arc::new(join))
+        let options = ReadOptions { format: Some(format), ..Default::default() };
+        let mut decoder =
+            fields("".as_ref(), &options, Arc::new(names.map(String::from)), Arc::new(join))?;
+        crate::codec::start(b"a,b,c", true, &options, &mut *decoder)?;
+        Ok(decoder)
     }
 
     #[test]
@@ -164,7 +224,6 @@ mod tests {
     #[test]
     fn csv_fields_follow_the_header() {
         let mut decoder = texts(Format::Csv, ["c", "a", "c"]).unwrap();
-        decoder.header(b"a,b,c").unwrap();
         assert_eq!(decoder.decode(b"\"1,\"\"\",\xFF,3").unwrap(), "3|1,\"|3");
         assert_eq!(decoder.decode(b"1,2").unwrap(), "?|1|?");
     }

@@ -1,25 +1,27 @@
 //! Finds where records end in a stream of bytes that arrives in pieces.
 
-use memchr::memchr;
+use std::fmt;
 
-use super::cells::{Quotes, quotes_after};
+use memchr::{memchr, memchr_iter, memchr2};
+use serde::{Deserialize, Serialize};
 
-/// What makes one record. Lines end in LF or CRLF.
+use super::cells::{Dialect, Quotes};
+use super::json_framing::Nesting;
+
+/// How much of a record that is too long is kept to show.
+const SHOWN_BYTES: usize = 1024;
+
+/// What makes one record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Framing {
+pub(super) enum Framing {
     /// Every line.
     Lines,
     /// Every line that holds more than white space.
     NonBlankLines,
-    /// Every line that is not empty, with the further lines that its quotes span.
-    Csv,
-}
-
-impl Framing {
-    /// Whether the first record names the columns.
-    pub fn has_header(self) -> bool {
-        self == Self::Csv
-    }
+    /// Every line with a cell that is not empty, with the further lines that its quotes span.
+    Csv(Dialect),
+    /// Every element of an array at the top level, and every value outside one.
+    JsonValues,
 }
 
 /// A stretch at the front of the input.
@@ -29,7 +31,7 @@ pub struct Frame {
     pub kind: FrameKind,
     /// Its length without the line ending.
     pub content: usize,
-    /// Its length with the line ending.
+    /// How many bytes to remove: its length with the line ending, unless it is too long.
     pub length: usize,
     /// How many lines it takes.
     pub lines: u64,
@@ -40,85 +42,231 @@ pub struct Frame {
 pub enum FrameKind {
     /// A record to decode.
     Record,
-    /// A line to pass over.
+    /// Bytes to pass over.
     Blank,
-    /// One line that cannot be a record, and why.
-    Broken(&'static str),
+    /// What cannot be a record, and why.
+    Broken(Flaw),
 }
 
-const UNCLOSED: FrameKind = FrameKind::Broken(
-    "a quoted cell is not closed; close it, and write each quote inside it as two",
-);
+/// Why a [`Frame`] cannot be a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// The frame is the line on which the quote opens.
+    UnclosedQuote,
+    /// The same, but the search ended at the limit of so many bytes.
+    LongQuote(usize),
+    /// The frame is the start of a record that has more than so many bytes.
+    TooLong(usize),
+    /// The frame is empty, and at the end of the input.
+    UnclosedArray,
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const RAISE: &str = "raise the option `max_record_bytes`";
+        match self {
+            Self::UnclosedQuote => f.write_str(
+                "a quoted cell is not closed; close it, and write each quote inside it as two",
+            ),
+            Self::LongQuote(limit) => {
+                write!(f, "a quoted cell is not closed within {limit} bytes; close it, or {RAISE}")
+            }
+            Self::TooLong(limit) => {
+                write!(f, "the record is longer than {limit} bytes; if that is right, {RAISE}")
+            }
+            Self::UnclosedArray => {
+                f.write_str("the JSON array has no closing ]; the file may be cut short")
+            }
+        }
+    }
+}
+
+/// What a [`Framer`] carries from one frame to the next. It is part of a saved position.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FramerState {
+    /// A quote that is open at a line ending within this many bytes is known not to close.
+    unclosed_within: usize,
+    in_array: bool,
+    /// Set while the rest of a record that is too long is passed over.
+    discarding: Option<Nesting>,
+}
+
+/// How far the record at the front has been searched.
+#[derive(Debug, Default)]
+struct Search {
+    searched: usize,
+    /// The bytes that are whole lines ending inside quotes, and their count.
+    open_bytes: usize,
+    open_lines: u64,
+    nesting: Nesting,
+}
 
 /// Cuts one input into frames, in time linear in its length however it arrives.
 #[derive(Debug)]
 pub struct Framer {
     framing: Framing,
-    /// The bytes of the current record that are whole lines ending inside quotes, and their count.
-    open_bytes: usize,
-    open_lines: u64,
-    /// How far the current record has been searched for a line ending.
-    searched: usize,
-    /// A quote that is open at a line ending within this many bytes is known never to close.
-    unclosed_within: usize,
+    /// Whether CR alone ends a line, as LF and CRLF always do.
+    cr_ends_lines: bool,
+    longest: usize,
+    state: FramerState,
+    search: Search,
 }
 
 impl Framer {
-    /// A framer for input that starts at a record.
-    pub fn new(framing: Framing) -> Self {
-        Self { framing, open_bytes: 0, open_lines: 0, searched: 0, unclosed_within: 0 }
+    pub(super) fn new(framing: Framing, cr_ends_lines: bool, longest: usize) -> Self {
+        let (state, search) = Default::default();
+        Self { framing, cr_ends_lines, longest, state, search }
+    }
+
+    /// The state after the latest frame.
+    pub fn state(&self) -> FramerState {
+        self.state
+    }
+
+    /// Goes on from the frame after which `state` was taken.
+    pub fn resume(&mut self, state: FramerState) {
+        (self.state, self.search) = (state, Search::default());
+    }
+
+    /// Whether the end of the input would give one more frame, even with no bytes left.
+    pub fn is_open(&self) -> bool {
+        self.state.in_array
     }
 
     /// The frame at the front of `input`, which the caller must then remove. After `None`, call
     /// again with the same bytes and more. `ended` says that there are no more.
     #[inline]
     pub fn next(&mut self, input: &[u8], ended: bool) -> Option<Frame> {
+        if input.is_empty() {
+            return (ended && std::mem::take(&mut self.state.in_array))
+                .then(|| self.cut(FrameKind::Broken(Flaw::UnclosedArray), 0, 0, 0));
+        }
+        match (self.state.discarding, self.framing) {
+            (Some(nesting), _) => self.discard(nesting, input, ended),
+            (None, Framing::JsonValues) => self.next_value(input, ended),
+            (None, _) => self.next_lines(input, ended),
+        }
+    }
+
+    #[inline]
+    fn next_lines(&mut self, input: &[u8], ended: bool) -> Option<Frame> {
+        // Room for the longest record and CRLF. What lies beyond must make no difference.
+        let reach = self.longest.saturating_add(2);
+        let (input, ended) = (&input[..input.len().min(reach)], ended && input.len() < reach);
         loop {
-            let end = match memchr(b'\n', &input[self.searched..]) {
-                Some(at) => self.searched + at + 1,
-                None if ended && !input.is_empty() => input.len(),
+            let end = match self.line_end(input, self.search.searched) {
+                Some(end) => end,
+                None if ended => input.len(),
+                None if input.len() == reach => return Some(self.refuse_long(input)),
                 None => {
-                    self.searched = input.len();
+                    // The last byte may be a CR that waits for its LF.
+                    self.search.searched = self.search.open_bytes.max(input.len() - 1);
                     return None;
                 }
             };
-            let line = without_ending(&input[self.open_bytes..end]);
+            let Search { open_bytes, open_lines, .. } = self.search;
+            let line = without_ending(&input[open_bytes..end]);
+            let content = open_bytes + line.len();
+            if content > self.longest {
+                return Some(self.refuse_long(input));
+            }
             let kind = match self.framing {
                 Framing::NonBlankLines if line.iter().all(|b| b" \t\r".contains(b)) => {
                     FrameKind::Blank
                 }
-                Framing::Lines | Framing::NonBlankLines => FrameKind::Record,
-                Framing::Csv if line.is_empty() && self.open_lines == 0 => FrameKind::Blank,
-                Framing::Csv => match quotes_after(line, self.open_lines > 0) {
-                    Quotes::Closed => FrameKind::Record,
-                    Quotes::Open
-                        if end > self.unclosed_within && !(ended && end == input.len()) =>
-                    {
-                        (self.open_bytes, self.searched) = (end, end);
-                        self.open_lines += 1;
+                Framing::Csv(csv) if open_lines == 0 && csv.is_blank(line) => FrameKind::Blank,
+                Framing::Csv(csv) => match csv.quotes_after(line, open_lines > 0) {
+                    Quotes::Closed if open_lines == 0 || !csv.joins_rows(&input[..content]) => {
+                        FrameKind::Record
+                    }
+                    Quotes::Open if end > self.state.unclosed_within && end > open_bytes => {
+                        (self.search.open_bytes, self.search.searched) = (end, end);
+                        self.search.open_lines += 1;
                         continue;
                     }
-                    Quotes::Open | Quotes::Stray => return Some(self.give_up_first_line(input)),
+                    _ => return Some(self.give_up_first_line(input, Flaw::UnclosedQuote)),
                 },
+                _ => FrameKind::Record,
             };
-            return Some(self.cut(kind, &input[..end], self.open_lines + 1));
+            return Some(self.cut(kind, content, end, open_lines + 1));
         }
+    }
+
+    /// The place after the first line ending from `from` on.
+    #[inline]
+    fn line_end(&self, input: &[u8], from: usize) -> Option<usize> {
+        if !self.cr_ends_lines {
+            return memchr(b'\n', &input[from..]).map(|at| from + at + 1);
+        }
+        let at = from + memchr2(b'\r', b'\n', &input[from..])?;
+        match input[at..] {
+            [b'\r'] => None,
+            [b'\r', b'\n', ..] => Some(at + 2),
+            _ => Some(at + 1),
+        }
+    }
+
+    fn next_value(&mut self, input: &[u8], ended: bool) -> Option<Frame> {
+        let gap = match (input[0], self.state.in_array) {
+            (b'[', false) | (b']', true) => {
+                self.state.in_array = !self.state.in_array;
+                1
+            }
+            _ => input.iter().take_while(|byte| b" \t\r\n,".contains(byte)).count(),
+        };
+        if gap > 0 {
+            return Some(self.cut(FrameKind::Blank, 0, gap, line_feeds(&input[..gap])));
+        }
+        let input = &input[..input.len().min(self.longest.saturating_add(1))];
+        let from = std::mem::replace(&mut self.search.searched, input.len());
+        let end = self.search.nesting.end_in(&input[from..]).map(|at| from + at);
+        if end.unwrap_or(input.len()) > self.longest {
+            return Some(self.refuse_long(input));
+        }
+        let end = end.or(ended.then_some(input.len()))?;
+        Some(self.cut(FrameKind::Record, end, end, line_feeds(&input[..end])))
+    }
+
+    /// Takes no bytes, since [`discard`](Self::discard) goes over the record from its start.
+    #[cold]
+    fn refuse_long(&mut self, input: &[u8]) -> Frame {
+        if self.search.open_lines > 0 {
+            return self.give_up_first_line(input, Flaw::LongQuote(self.longest));
+        }
+        self.state.discarding = Some(Nesting::default());
+        let kind = FrameKind::Broken(Flaw::TooLong(self.longest));
+        self.cut(kind, self.longest.min(SHOWN_BYTES), 0, 0)
+    }
+
+    #[cold]
+    fn discard(&mut self, mut nesting: Nesting, input: &[u8], ended: bool) -> Option<Frame> {
+        let is_json = self.framing == Framing::JsonValues;
+        let end = if is_json { nesting.end_in(input) } else { self.line_end(input, 0) };
+        let waits_for_lf = !is_json && !ended && input.ends_with(b"\r");
+        let length = end.unwrap_or(input.len() - usize::from(waits_for_lf));
+        self.state.discarding = end.is_none().then_some(nesting);
+        let lines = if is_json { line_feeds(&input[..length]) } else { end.is_some().into() };
+        (length > 0 || end.is_some()).then(|| self.cut(FrameKind::Blank, 0, length, lines))
     }
 
     /// The lines after an unclosed quote are records of their own, so only the first is lost.
     #[cold]
-    fn give_up_first_line(&mut self, input: &[u8]) -> Frame {
-        self.unclosed_within = self.unclosed_within.max(self.open_bytes);
-        let end = memchr(b'\n', input).map_or(input.len(), |at| at + 1);
-        self.cut(UNCLOSED, &input[..end], 1)
+    fn give_up_first_line(&mut self, input: &[u8], flaw: Flaw) -> Frame {
+        self.state.unclosed_within = self.state.unclosed_within.max(self.search.open_bytes);
+        let end = self.line_end(input, 0).unwrap_or(input.len());
+        self.cut(FrameKind::Broken(flaw), without_ending(&input[..end]).len(), end, 1)
     }
 
     #[inline]
-    fn cut(&mut self, kind: FrameKind, bytes: &[u8], lines: u64) -> Frame {
-        (self.open_bytes, self.open_lines, self.searched) = (0, 0, 0);
-        self.unclosed_within = self.unclosed_within.saturating_sub(bytes.len());
-        Frame { kind, content: without_ending(bytes).len(), length: bytes.len(), lines }
+    fn cut(&mut self, kind: FrameKind, content: usize, length: usize, lines: u64) -> Frame {
+        self.search = Search::default();
+        self.state.unclosed_within = self.state.unclosed_within.saturating_sub(length);
+        Frame { kind, content, length, lines }
     }
+}
+
+fn line_feeds(bytes: &[u8]) -> u64 {
+    memchr_iter(b'\n', bytes).count() as u64
 }
 
 /// Drops every trailing CR, since CRLF written through a text-mode stream becomes CR CR LF.
@@ -135,9 +283,13 @@ fn without_ending(line: &[u8]) -> &[u8] {
 mod tests {
     use super::*;
 
+    fn csv() -> Framing {
+        Framing::Csv(Dialect::default())
+    }
+
     /// Each record as `line:text`, or `line!text` if broken, when `step` bytes arrive at a time.
     fn frames(framing: Framing, text: &str, step: usize) -> Vec<String> {
-        let mut framer = Framer::new(framing);
+        let mut framer = Framer::new(framing, false, usize::MAX);
         let (mut start, mut end, mut line, mut found) = (0, 0, 1, Vec::new());
         let mut ended = false;
         loop {
@@ -171,19 +323,19 @@ mod tests {
     fn only_a_quote_that_starts_a_cell_spans_lines() {
         let text = "1,\"a\r\n\n\"\"b\"\"\",x\r\n\r\n2,6\" nail\n3,c\n";
         let expected = ["1:1,\"a\r\n\n\"\"b\"\"\",x", "5:2,6\" nail", "6:3,c"];
-        assert_eq!(frames(Framing::Csv, text, 1), expected);
+        assert_eq!(frames(csv(), text, 1), expected);
     }
 
     #[test]
     fn an_unclosed_quote_costs_only_its_own_line() {
-        assert_eq!(frames(Framing::Csv, "1,\"a\n2,b\n", 3), ["1!1,\"a", "2:2,b"]);
+        assert_eq!(frames(csv(), "1,\"a\n2,b\n", 3), ["1!1,\"a", "2:2,b"]);
         let text = "1,\"a\n2,b\n3,\"c\nd\"\n";
-        assert_eq!(frames(Framing::Csv, text, 3), ["1!1,\"a", "2:2,b", "3:3,\"c\nd\""]);
+        assert_eq!(frames(csv(), text, 3), ["1!1,\"a", "2:2,b", "3:3,\"c\nd\""]);
     }
 
     #[test]
     fn a_file_of_unclosed_quotes_is_not_searched_once_for_each() {
-        let found = frames(Framing::Csv, &"a\",\"\n".repeat(100_000), 4096);
+        let found = frames(csv(), &"a\",\"\n".repeat(100_000), 4096);
         assert_eq!((found.len(), found[99_999].as_str()), (100_000, "100000!a\",\""));
     }
 
@@ -193,12 +345,16 @@ mod tests {
         for _ in 0..5_000 {
             let text: String =
                 (0..rng.usize(..24)).map(|_| b"a,\"\"\n\n\r"[rng.usize(..7)] as char).collect();
-            let whole = frames(Framing::Csv, &text, 100);
-            assert_eq!(frames(Framing::Csv, &text, rng.usize(1..4)), whole, "{text:?}");
+            let whole = frames(csv(), &text, 100);
+            assert_eq!(frames(csv(), &text, rng.usize(1..4)), whole, "{text:?}");
 
-            let (mut framer, mut rest) = (Framer::new(Framing::Csv), text.as_bytes());
+            let (mut framer, mut rest) = (Framer::new(csv(), false, usize::MAX), text.as_bytes());
             while let Some(frame) = framer.next(rest, true) {
-                assert_eq!(Framer::new(Framing::Csv).next(rest, true), Some(frame), "{text:?}");
+                assert_eq!(
+                    Framer::new(csv(), false, usize::MAX).next(rest, true),
+                    Some(frame),
+                    "{text:?}"
+                );
                 rest = &rest[frame.length..];
             }
         }

@@ -21,6 +21,11 @@ impl<'a> Token<'a> {
     pub const MISSING: Self = Self { text: b"", escaped: false };
 
     #[inline]
+    pub fn is_missing(self) -> bool {
+        self.text.is_empty()
+    }
+
+    #[inline]
     pub fn value(self, scratch: &'a mut Vec<u8>) -> Value<'a> {
         match self.text {
             [] => Value::Missing,
@@ -48,9 +53,29 @@ pub(super) fn members<'a>(
         };
         let byte = scanner.at + 1;
         DecodeError::new(format!(
-            "not JSON Lines: expected {expected} at byte {byte}, found {found}"
+            "not a JSON object: expected {expected} at byte {byte}, found {found}"
         ))
     })
+}
+
+/// The value that a `path` such as `meta.dt` leads to in an object that has been checked. At each
+/// level, a member with the whole of the remaining path as its name wins.
+pub(super) fn member_at<'a>(object: &'a [u8], path: &[u8], scratch: &mut Vec<u8>) -> Token<'a> {
+    let (mut whole, mut nested) = (Token::MISSING, Token::MISSING);
+    // A value that is not an object has no members, which is all that an error can mean here.
+    let _ =
+        Scanner { line: object, at: 0 }.whole_object(&mut |name: Token<'a>, value: Token<'a>| {
+            let Value::Text(name) = name.value(scratch) else { return };
+            match path.strip_prefix(name) {
+                Some([]) => whole = value,
+                Some([b'.', rest @ ..]) => {
+                    let found = member_at(value.text, rest, scratch);
+                    nested = if found.is_missing() { nested } else { found };
+                }
+                _ => {}
+            }
+        });
+    if whole.is_missing() { nested } else { whole }
 }
 
 /// The error is what was expected.
@@ -64,7 +89,7 @@ struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     #[inline]
     fn whole_object(&mut self, found: &mut impl FnMut(Token<'a>, Token<'a>)) -> Scan<()> {
-        self.expect(b'{', "one object on each line")?;
+        self.expect(b'{', "{")?;
         self.rest_of_object(1, found)?;
         self.skip_space();
         if self.at == self.line.len() { Ok(()) } else { Err("the end of the line") }

@@ -1,31 +1,35 @@
 //! What sources and sinks use to turn bytes into records and back. Not part of the public API.
 //!
-//! A [`Framer`] finds where each record ends, and a [`Decoder`] reads one record.
+//! [`start`] learns from the top of a file how it is written. A [`Framer`] then finds where each
+//! record ends, and a [`Decoder`] reads one record.
 
 mod access_log;
 mod cells;
 mod fields;
 mod framing;
+#[cfg(test)]
+mod fuzz;
+mod head;
+mod header;
+mod json_framing;
 mod json_scan;
 mod options;
+mod row;
+mod shape;
 mod typed;
 
 use highwater_time::BoxError;
 
 pub use fields::fields;
-pub use framing::{Frame, FrameKind, Framer, Framing};
+pub use framing::{Flaw, Frame, FrameKind, Framer, FramerState};
+pub use head::{Head, Start, Stop, start};
 pub use options::ReadOptions;
 pub use typed::{csv, json_lines, lines, write_json_line};
 
 /// Reads the records of one file.
 pub trait Decoder<T>: Send {
-    /// How the file is cut into records.
-    fn framing(&self) -> Framing;
-
-    /// Takes the header, if the framing [has one](Framing::has_header).
-    fn header(&mut self, _raw: &[u8]) -> Result<(), BoxError> {
-        Ok(())
-    }
+    /// Finds where the records start, and how they are cut. It may be asked again with more bytes.
+    fn start(&mut self, head: &Head<'_>) -> Result<Start, Stop>;
 
     /// Reads one record, given without its line ending.
     fn decode(&mut self, raw: &[u8]) -> Result<T, Fault>;

@@ -1,5 +1,7 @@
 //! What the user has said about how files are written.
 
+use super::cells::Dialect;
+use crate::number::DecimalMark;
 use crate::{Format, TimeOptions};
 
 /// How to read files. What is `None` is found from each file.
@@ -15,6 +17,31 @@ pub struct ReadOptions {
     pub max_record_bytes: usize,
     /// How [`Field::time`](crate::Field::time) reads.
     pub times: TimeOptions,
+}
+
+impl ReadOptions {
+    pub(super) fn check(&self) -> Result<(), String> {
+        if let Some(found) = self.delimiter.filter(|&delimiter| !Dialect::allows(delimiter)) {
+            return Err(format!(
+                "the option `delimiter` is {found:?}; use an ASCII character other than a quote \
+                 or a line ending"
+            ));
+        }
+        match self.decimal_mark {
+            None | Some('.' | ',') => Ok(()),
+            Some(found) => Err(format!("the option `decimal_mark` is {found:?}; use '.' or ','")),
+        }
+    }
+
+    /// Spreadsheets write semicolons where the comma is the decimal mark.
+    pub(super) fn mark_in(&self, dialect: Dialect) -> DecimalMark {
+        match self.decimal_mark {
+            Some(',') => DecimalMark::Comma,
+            Some(_) => DecimalMark::Point,
+            None if dialect.delimiter == b';' => DecimalMark::Unknown,
+            None => DecimalMark::LikelyPoint,
+        }
+    }
 }
 
 impl Default for ReadOptions {

@@ -3,7 +3,9 @@
 use std::io::ErrorKind;
 use std::ops::Range;
 
-use highwater_formats::codec::{Decoder, Fault, FrameKind, Framer, Framing, ReadOptions};
+use highwater_formats::codec::{
+    self, Decoder, Fault, Flaw, FrameKind, Framer, FramerState, ReadOptions,
+};
 use highwater_time::BoxError;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +13,6 @@ use super::input::Bytes;
 
 /// The buffer grows beyond this only to hold one record.
 const BUFFER_BYTES: usize = 64 * 1024;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// A place between two records of a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,7 @@ pub struct FilePosition {
     pub(super) offset: u64,
     /// The lines before it.
     lines: u64,
+    framer: FramerState,
 }
 
 /// A record in the buffer. It is valid until the next [`Frames::fill`].
@@ -28,12 +30,14 @@ pub(super) struct Span {
     /// The number of its first line.
     pub line: u64,
     /// Why it cannot be decoded, if its framing already shows that.
-    broken: Option<&'static str>,
+    broken: Option<Flaw>,
 }
 
 pub(super) struct Frames {
     bytes: Bytes,
-    framer: Framer,
+    options: ReadOptions,
+    /// Made once the start of the file has been read.
+    framer: Option<Framer>,
     buffer: Vec<u8>,
     /// The part of the buffer that has been read and not yet cut.
     uncut: Range<usize>,
@@ -43,22 +47,21 @@ pub(super) struct Frames {
     ended: bool,
     /// Where to go on from, until the start of the file has been read.
     resume: Option<FilePosition>,
-    sniffed: bool,
 }
 
 impl Frames {
     /// Reads nothing yet. The start of the file is always read, and then it goes on from `resume`.
-    pub fn new(bytes: Bytes, _options: &ReadOptions, resume: Option<FilePosition>) -> Self {
+    pub fn new(bytes: Bytes, options: &ReadOptions, resume: Option<FilePosition>) -> Self {
         Self {
             bytes,
-            framer: Framer::new(Framing::Lines),
+            options: options.clone(),
+            framer: None,
             buffer: Vec::new(),
             uncut: 0..0,
             position: FilePosition::default(),
             to_skip: 0,
             ended: false,
             resume: Some(resume.unwrap_or_default()),
-            sniffed: false,
         }
     }
 
@@ -70,7 +73,7 @@ impl Frames {
                 return Ok(None);
             }
             self.resume = None;
-            if target.offset > 0 {
+            if target != FilePosition::default() {
                 self.skip_to(target)?;
             }
         }
@@ -81,41 +84,27 @@ impl Frames {
     pub fn decode<T>(&self, span: &Span, decoder: &mut dyn Decoder<T>) -> Result<T, Fault> {
         match span.broken {
             None => decoder.decode(self.raw(span)),
-            Some(why) => Err(why.into()),
+            Some(why) => Err(why.to_string().into()),
         }
     }
 
     fn start<T>(&mut self, decoder: &mut dyn Decoder<T>) -> Result<bool, BoxError> {
-        if !self.sniffed {
-            if !self.ended && self.uncut.len() < BUFFER_BYTES && !self.head().contains(&b'\n') {
-                return Ok(false);
-            }
-            check_is_text(self.head())?;
-            if self.head().starts_with(BYTE_ORDER_MARK) {
-                self.uncut.start = BYTE_ORDER_MARK.len();
-                self.position.offset = BYTE_ORDER_MARK.len() as u64;
-            }
-            (self.framer, self.sniffed) = (Framer::new(decoder.framing()), true);
-        }
-        if !decoder.framing().has_header() {
-            return Ok(true);
-        }
-        match self.cut() {
-            Some(Span { broken: Some(why), .. }) => Err(format!("in the header, {why}").into()),
-            Some(span) => decoder.header(self.raw(&span)).map(|()| true),
-            None => Ok(self.ended),
-        }
-    }
-
-    fn head(&self) -> &[u8] {
-        &self.buffer[self.uncut.clone()]
+        let head = &self.buffer[self.uncut.clone()];
+        check_is_text(head)?;
+        let Some(start) = codec::start(head, self.ended, &self.options, decoder)? else {
+            return Ok(false);
+        };
+        self.uncut.start += start.length;
+        (self.position.offset, self.position.lines) = (start.length as u64, start.lines);
+        self.framer = Some(start.framer);
+        Ok(true)
     }
 
     /// The next record that is wholly in the buffer.
     #[inline]
     fn cut(&mut self) -> Option<Span> {
         loop {
-            let frame = self.framer.next(&self.buffer[self.uncut.clone()], self.ended)?;
+            let frame = self.framer.as_mut()?.next(&self.buffer[self.uncut.clone()], self.ended)?;
             let (start, line) = (self.uncut.start, self.position.lines + 1);
             self.uncut.start += frame.length;
             self.position.offset += frame.length as u64;
@@ -139,6 +128,10 @@ impl Frames {
         if self.uncut.start > 0 {
             self.buffer.copy_within(self.uncut.clone(), 0);
             self.uncut = 0..self.uncut.len();
+            if self.uncut.end < BUFFER_BYTES && self.buffer.len() > 16 * BUFFER_BYTES {
+                self.buffer.truncate(BUFFER_BYTES);
+                self.buffer.shrink_to_fit();
+            }
         }
         if self.uncut.end == self.buffer.len() {
             self.buffer.resize(self.buffer.len() + BUFFER_BYTES, 0);
@@ -155,11 +148,14 @@ impl Frames {
 
     /// Whether the whole file has been cut.
     pub fn is_finished(&self) -> bool {
-        self.ended && self.uncut.is_empty() && self.resume.is_none()
+        self.ended
+            && self.uncut.is_empty()
+            && self.framer.as_ref().is_some_and(|framer| !framer.is_open())
     }
 
     pub fn position(&self) -> FilePosition {
-        self.resume.unwrap_or(self.position)
+        let framer = self.framer.as_ref().map(Framer::state).unwrap_or_default();
+        self.resume.unwrap_or(FilePosition { framer, ..self.position })
     }
 
     /// Moves on to `target`. Compressed bytes are discarded by later fills, a buffer at a time.
@@ -168,6 +164,9 @@ impl Frames {
             return Err(CHANGED.into());
         };
         (self.position, self.to_skip) = (target, distance);
+        if let Some(framer) = &mut self.framer {
+            framer.resume(target.framer);
+        }
         self.discard_skipped()?;
         self.to_skip -= self.bytes.jump(self.to_skip)?;
         Ok(())
@@ -184,8 +183,7 @@ impl Frames {
 const CHANGED: &str =
     "the file has changed since its position was saved; restore it, or start anew";
 
-/// Refuses a file that would otherwise be misread, going by its start: at least one whole line, or
-/// else a full buffer.
+/// Refuses a file that would otherwise be misread, going by its first bytes.
 fn check_is_text(head: &[u8]) -> Result<(), &'static str> {
     match head {
         [0xFF, 0xFE, ..]
@@ -197,9 +195,6 @@ fn check_is_text(head: &[u8]) -> Result<(), &'static str> {
         | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
         | [b'P', b'K', 3, 4, ..] => {
             Err("the file is zstd, xz, bzip2, zip or xlsx; only text and gzipped text can be read")
-        }
-        _ if !head.contains(&b'\n') && head.trim_ascii_end().contains(&b'\r') => {
-            Err("lines end in CR alone; convert them to LF or CRLF")
         }
         _ => Ok(()),
     }
