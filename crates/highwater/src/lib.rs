@@ -78,5 +78,7 @@ pub mod sinks {
 
 /// File formats, their fields, and times written as text.
 pub mod formats {
-    pub use highwater_formats::{DecodeError, Field, Format, TimeOptions, parse_time};
+    pub use highwater_formats::{
+        DecodeError, EpochUnit, Field, Format, RepeatedTime, TimeOptions, parse_time,
+    };
 }

@@ -1,0 +1,52 @@
+//! Finds the offset of a local time in a named zone.
+
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+
+use super::refusal::Refusal;
+use super::written::Written;
+
+/// Which instant a local time stands for, when the clocks went back and showed it twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RepeatedTime {
+    /// The one before the clocks changed.
+    Earlier,
+    /// The one after the clocks changed.
+    Later,
+}
+
+pub(super) fn named(name: &str) -> Result<TimeZone, Refusal> {
+    let zone = TimeZone::get(name).ok().filter(|zone| !zone.is_unknown());
+    zone.ok_or_else(|| Refusal::NoSuchZone(name.to_owned()))
+}
+
+/// `local` is the [`Written::local_seconds`] of `time`.
+pub(super) fn seconds_east(
+    zone: &TimeZone,
+    local: i64,
+    time: &Written,
+    repeated: Option<RepeatedTime>,
+) -> Result<i64, Refusal> {
+    let as_if_utc = jiff::Timestamp::from_second(local).map_err(|_| Refusal::OutOfRange)?;
+    let civil = Offset::UTC.to_datetime(as_if_utc);
+    let name = || zone.iana_name().unwrap_or("the zone").to_owned();
+    // A date alone means the day's first instant, whatever the clocks did at midnight.
+    let is_date = time.clock.is_none();
+    let offset = match zone.to_ambiguous_timestamp(civil).offset() {
+        AmbiguousOffset::Unambiguous { offset } => offset,
+        AmbiguousOffset::Gap { before, after } => {
+            let skips_whole_day = after.seconds() - before.seconds() >= 86_400;
+            if !is_date || skips_whole_day {
+                return Err(Refusal::Skipped(name()));
+            }
+            before
+        }
+        AmbiguousOffset::Fold { before, .. } if is_date => before,
+        AmbiguousOffset::Fold { before, after } => match repeated {
+            Some(RepeatedTime::Earlier) => before,
+            Some(RepeatedTime::Later) => after,
+            None => return Err(Refusal::Repeated(name())),
+        },
+    };
+    Ok(offset.seconds().into())
+}
