@@ -1,7 +1,8 @@
 //! Writes records as JSON Lines.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io::Write;
+use std::path::Path;
 
 use highwater_core::{Sink, SinkContext};
 use highwater_formats::OutputTimestamp;
@@ -9,97 +10,87 @@ use highwater_formats::codec::write_json_line;
 use highwater_time::BoxError;
 use serde::Serialize;
 
-const BUFFER_BYTES: usize = 64 * 1024;
+use crate::output::Output;
 
 /// A sink that writes each record as one line of JSON, to a file, standard output or any [`Write`].
 ///
-/// It hands the writer whole lines, many at a time, and flushes after each burst of records, so
-/// the writer needs no buffer. A failed write stops the job, and `Error::cause` finds the
-/// [`io::Error`]. JSON has no NaN or infinity: they are written as `null`.
+/// It hands on whole lines, many at a time, and flushes after each burst of records, so a writer
+/// needs no buffer. A failed write stops the job, and `Error::cause` finds the [`std::io::Error`].
+/// JSON has no NaN or infinity: they are written as `null`.
 ///
 /// ```
 /// # use highwater_sinks::JsonLines;
-/// let sink = JsonLines::new(std::io::stdout());
+/// let to_file = JsonLines::create("totals.jsonl");
+/// let to_terminal = JsonLines::new(std::io::stdout());
 /// ```
-pub struct JsonLines<W> {
-    writer: W,
-    lines: Vec<u8>,
-    timestamps: Option<OutputTimestamp>,
+pub struct JsonLines {
+    encoder: JsonEncoder,
+    output: Output,
 }
 
-impl<W: Write> JsonLines<W> {
+impl JsonLines {
     /// A sink that writes to `writer`.
-    pub fn new(writer: W) -> Self {
-        Self { writer, lines: Vec::new(), timestamps: None }
+    pub fn new(writer: impl Write + Send + 'static) -> Self {
+        Self { encoder: JsonEncoder::default(), output: Output::writer(writer) }
+    }
+
+    /// A sink that creates or replaces the file at `path` when the job starts, and syncs it to disk
+    /// when the stream ends.
+    pub fn create(path: impl AsRef<Path>) -> Self {
+        Self { encoder: JsonEncoder::default(), output: Output::file(path.as_ref()) }
     }
 
     /// Sets `dt` and `meta.dt` in each row, as [`OutputTimestamp::stamp_json`] does. A row on which
     /// the strategy fails stops the job. For rows that call their times something else, see
     /// [`Stamped`](crate::Stamped).
     #[must_use]
-    pub fn timestamps(self, strategy: OutputTimestamp) -> Self {
-        Self { timestamps: Some(strategy), ..self }
-    }
-
-    fn add(&mut self, record: &impl Serialize) -> Result<(), BoxError> {
-        write_json_line(record, &mut self.lines)?;
-        self.hand_over_if_full()
-    }
-
-    fn hand_over_if_full(&mut self) -> Result<(), BoxError> {
-        if self.lines.len() >= BUFFER_BYTES {
-            self.hand_over()?;
-        }
-        Ok(())
-    }
-
-    fn hand_over(&mut self) -> io::Result<()> {
-        let written = self.writer.write_all(&self.lines);
-        self.lines.clear();
-        written
+    pub fn timestamps(mut self, strategy: OutputTimestamp) -> Self {
+        self.encoder.timestamps = Some(strategy);
+        self
     }
 }
 
-impl<T: Serialize, W: Write + Send + 'static> Sink<T> for JsonLines<W> {
+impl<T: Serialize> Sink<T> for JsonLines {
+    fn open(&mut self, _: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.output.open()
+    }
+
     fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
-        let Some(strategy) = self.timestamps else { return self.add(&record) };
-        strategy.stamp_json(&record, cx.timestamp(), cx.now(), &mut self.lines)?;
-        self.lines.push(b'\n');
-        self.hand_over_if_full()
+        self.output.add(|out| self.encoder.encode(&record, cx, out))
     }
 
     fn flush(&mut self) -> Result<(), BoxError> {
-        self.hand_over()?;
-        Ok(self.writer.flush()?)
+        self.output.flush()
+    }
+
+    fn finish(&mut self) -> Result<(), BoxError> {
+        self.output.finish()
     }
 }
 
-impl<W> fmt::Debug for JsonLines<W> {
+impl fmt::Debug for JsonLines {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("JsonLines").finish_non_exhaustive()
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
+/// Turns records into lines of JSON.
+#[derive(Default)]
+pub(crate) struct JsonEncoder {
+    timestamps: Option<OutputTimestamp>,
+}
 
-    use super::*;
-
-    #[test]
-    fn only_whole_lines_are_written() {
-        let mut sink = JsonLines::new(Vec::new());
-        sink.add(&("a\nb", 1)).unwrap();
-        assert!(sink.add(&BTreeMap::from([((1, 2), 3)])).is_err());
-        sink.add(&2).unwrap();
-        Sink::<()>::flush(&mut sink).unwrap();
-        assert_eq!(sink.writer, b"[\"a\\nb\",1]\n2\n");
-    }
-
-    #[test]
-    fn a_full_writer_fails_with_its_io_error_before_the_buffer_grows() {
-        let mut sink = JsonLines::new(io::Cursor::new([0; 10]));
-        let error = (0..BUFFER_BYTES).try_for_each(|n| sink.add(&n)).unwrap_err();
-        assert_eq!(error.downcast_ref::<io::Error>().unwrap().kind(), io::ErrorKind::WriteZero);
+impl JsonEncoder {
+    /// Appends one line. After an error `out` is as it was.
+    pub fn encode(
+        &self,
+        record: &impl Serialize,
+        cx: &SinkContext<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), BoxError> {
+        let Some(strategy) = self.timestamps else { return write_json_line(record, out) };
+        strategy.stamp_json(record, cx.timestamp(), cx.now(), out)?;
+        out.push(b'\n');
+        Ok(())
     }
 }

@@ -2,10 +2,13 @@
 
 mod channel;
 mod collector;
+mod csv;
 mod json_lines;
+mod output;
 mod stamped;
 
 pub use channel::{ChannelSink, Receiver, channel};
 pub use collector::Collector;
+pub use csv::Csv;
 pub use json_lines::JsonLines;
 pub use stamped::Stamped;

@@ -1,0 +1,4 @@
+//! Sinks in whole pipelines.
+
+mod csv_rows;
+mod files;
