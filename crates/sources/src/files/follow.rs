@@ -10,7 +10,7 @@ use super::identity::Identity;
 use super::stored::Stored;
 
 /// How often quiet files and their directories are looked at.
-pub(super) const POLL: Duration = Duration::from_millis(100);
+pub(super) const POLL: Duration = Duration::from_millis(250);
 /// How long a rotated file must be quiet to be finished. Its writer goes on until told to reopen.
 const GRACE: Duration = Duration::from_secs(5);
 

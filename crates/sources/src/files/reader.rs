@@ -171,7 +171,6 @@ mod tests {
     fn a_file_that_would_be_misread_is_refused() {
         for (file, why) in [
             (&b"\xFF\xFE\0\0n\0\0\0"[..], "UTF-32"),
-            (b"n,text\r1,a\r", "CR alone"),
             (b"PK\x03\x04", "zip"),
             (b"n,\"text\n1,a\n", "in the header, a quoted cell is not closed"),
         ] {

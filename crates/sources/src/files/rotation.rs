@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
 
 use super::identity::{Identity, directory_of, entries};
@@ -9,6 +10,9 @@ use super::identity::{Identity, directory_of, entries};
 /// A listing can miss a file that is being renamed, so what one look shows is trusted only after
 /// this many.
 const LOOKS: u64 = 10;
+
+/// How far the clock that dates files may lag.
+const CLOCK_GRAIN: Duration = Duration::from_millis(20);
 
 /// A file to follow.
 pub(super) struct Followed {
@@ -21,6 +25,8 @@ pub(super) struct Followed {
 #[derive(Default)]
 pub(super) struct Rotations {
     look: u64,
+    /// By the real clock, which dates files.
+    started: Option<Duration>,
     /// The names that have matched, each with its file and the last look at which that changed.
     names: HashMap<PathBuf, Name>,
     /// The files that are dealt with, each with the last look that saw it.
@@ -42,6 +48,7 @@ impl Rotations {
     pub fn look(&mut self, matched: Vec<(PathBuf, Identity)>) -> io::Result<Vec<Followed>> {
         self.look += 1;
         let look = self.look;
+        self.started = self.started.or_else(|| UNIX_EPOCH.elapsed().ok());
         for (path, identity) in &matched {
             let name = Name { holder: Some(*identity), changed_at: (look > 1).then_some(look) };
             self.names.entry(path.clone()).or_insert(name);
@@ -76,7 +83,8 @@ impl Rotations {
             let has_rotated =
                 name.and_then(|name| name.changed_at).is_some_and(|at| look - at <= LOOKS);
             if self.seen.insert(file.identity, look).is_none() {
-                if look == 1 {
+                let born = file.identity.born.map(|born| born + CLOCK_GRAIN);
+                if look == 1 || (born.is_some() && born < self.started) {
                     self.old.push(file);
                 } else if has_rotated {
                     new.push(file);

@@ -11,7 +11,8 @@ use crate::support::{SECOND, append, gzip, numbered, sorted, start};
 
 /// Renames `app.log.2` to `app.log.3` and so on down to `app.log`, of which there are `count`.
 fn rotate(folder: &Path, count: i64) {
-    let name = |age| folder.join(if age == 0 { "app.log".into() } else { format!("app.log.{age}") });
+    let name =
+        |age| folder.join(if age == 0 { "app.log".into() } else { format!("app.log.{age}") });
     (0..count).rev().for_each(|age| fs::rename(name(age), name(age + 1)).unwrap());
 }
 
@@ -19,7 +20,8 @@ fn rotate(folder: &Path, count: i64) {
 fn lines_are_read_once_whole_and_a_drain_takes_what_is_there() {
     let folder = tempfile::tempdir().unwrap();
     let [a, b] = ["a.log", "b.log"].map(|name| folder.path().join(name));
-    let (mut job, output) = start(Files::new([folder.path().join("*.log")]).follow().lines()).unwrap();
+    let (mut job, output) =
+        start(Files::new([folder.path().join("*.log")]).follow().lines()).unwrap();
     append(&a, "one\ntw");
     job.advance(60 * SECOND).unwrap();
     assert_eq!(output.take(), ["one"]);
@@ -120,4 +122,20 @@ fn a_quiet_file_goes_idle() {
     assert!(!output.is_idle());
     job.advance(10 * SECOND).unwrap();
     assert!(output.is_idle());
+}
+
+#[test]
+fn rotations_from_before_the_start_are_not_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = folder.path().join("app.log");
+    append(&folder.path().join("app.log.1"), "old\n");
+    let knows_births = fs::metadata(folder.path()).unwrap().created().is_ok();
+    if !knows_births {
+        append(&log, "");
+    }
+    std::thread::sleep(SECOND / 20);
+    let (mut job, output) = start(Files::new([&log]).follow().lines()).unwrap();
+    append(&log, "new\n");
+    job.advance(SECOND).unwrap();
+    assert_eq!(output.take(), ["new"]);
 }

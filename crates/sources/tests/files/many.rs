@@ -73,3 +73,19 @@ fn files_that_overlap_are_read_whole_with_few_open_aligned_or_not() {
         replay(folder.path(), false, sum);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn gzip_that_is_paused_again_and_again_is_not_read_again_each_time() {
+    let bytes_read = || {
+        let counts = fs::read_to_string("/proc/thread-self/io").unwrap();
+        counts.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let sum = write(folder.path(), 2, true, |_| (0..100_000).map(|n| 1_700_000_000 + n).collect());
+    let size = 2 * fs::metadata(folder.path().join("0000")).unwrap().len();
+    let before = bytes_read();
+    replay(folder.path(), true, sum);
+    let read = bytes_read() - before;
+    assert!((size..6 * size).contains(&read), "{read} for {size}");
+}

@@ -53,7 +53,10 @@ impl Reader for Logged {
         let room = out.room();
         let status = self.0.read(out)?;
         self.2 += room - out.room();
-        self.3.lock().unwrap().push((serde_json::to_string(&(&self.1, self.0.position()))?, self.2));
+        self.3
+            .lock()
+            .unwrap()
+            .push((serde_json::to_string(&(&self.1, self.0.position()))?, self.2));
         Ok(status)
     }
 
