@@ -140,20 +140,29 @@ impl TimeOptions {
     }
 
     /// Reads one time. An error quotes the text, and names the option that would settle it.
+    #[inline]
     pub fn parse(&self, text: &str) -> Result<Timestamp, DecodeError> {
         self.parse_bytes(text.as_bytes())
     }
 
     pub(crate) fn parse_bytes(&self, text: &[u8]) -> Result<Timestamp, DecodeError> {
-        if self.pattern.is_none()
-            && let Some(time) = written::rfc_3339(text).or_else(|| written::access_log(text))
-            && let Some(east) = time.seconds_east.or(self.zone.is_none().then_some(0))
-            && let Some(seconds) = time.local_seconds()
-            && let Ok(at) = timestamp(seconds - east, time.nanos)
-        {
-            return Ok(at);
+        if self.pattern.is_none() {
+            if let Some(at) = written::rfc_3339(text).and_then(|time| self.place_plain(time)) {
+                return Ok(at);
+            }
+            if let Some(at) = written::access_log(text).and_then(|time| self.place_plain(time)) {
+                return Ok(at);
+            }
         }
         self.parse_any_form(text)
+    }
+
+    /// As [`place`](Self::place), where no zone, leap second or error has to be dealt with.
+    #[inline(always)]
+    fn place_plain(&self, time: Written) -> Option<Timestamp> {
+        let east = time.seconds_east.or(self.zone.is_none().then_some(0))?;
+        let nanos = (time.local_seconds()? - east).checked_mul(1_000_000_000)?;
+        nanos.checked_add(time.nanos).map(Timestamp::from_nanos)
     }
 
     #[inline(never)]

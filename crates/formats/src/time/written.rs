@@ -62,7 +62,7 @@ fn clock(text: &[u8]) -> Option<[i64; 3]> {
 }
 
 /// The nanoseconds that follow a decimal point, and the text after them.
-#[inline]
+#[inline(always)]
 pub(super) fn fraction(text: &[u8]) -> Option<(i64, &[u8])> {
     let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let kept = digits.min(9);
@@ -90,7 +90,7 @@ pub(super) fn number(digits: &[u8]) -> Option<i64> {
 }
 
 /// Days since 1970-01-01, if there is such a date.
-#[inline]
+#[inline(always)]
 pub(super) fn epoch_days([year, month, day]: [i64; 3]) -> Option<i64> {
     let days_in_month = match month {
         1 | 3 | 5 | 7 | 8 | 10 | 12 => 31,
@@ -110,7 +110,7 @@ pub(super) fn epoch_days([year, month, day]: [i64; 3]) -> Option<i64> {
 
 impl Written {
     /// Seconds since the epoch, as if the time were in UTC.
-    #[inline]
+    #[inline(always)]
     pub fn local_seconds(&self) -> Option<i64> {
         let [hour, minute, second] = self.clock.unwrap_or_default();
         if hour > 23 || minute > 59 || second > 59 {
