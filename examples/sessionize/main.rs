@@ -1,14 +1,13 @@
 //! Groups each key's events into sessions, and prints each session once it is over.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser, error::ErrorKind};
-use highwater::formats::Format;
 use highwater::sinks::JsonLines;
-use highwater::{Error, Report, Session, Timestamp};
-use highwater_examples::{Common, conclude, positive_duration, show_first_few};
+use highwater::{Pipeline, Session, Timestamp};
+use highwater_examples::{Common, run, stdout, positive_duration};
 use serde::{Deserialize, Serialize};
 
 /// Groups each key's events into sessions, and prints them as JSON Lines, ordered by end and key.
@@ -45,7 +44,7 @@ struct Row {
     events: u64,
 }
 
-fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Error> {
+fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
     let names = [args.key.as_deref().unwrap_or("client"), args.time.as_deref().unwrap_or("time")];
     let files = args.common.files_or("sample.log", include_str!("sample.log"));
     let events =
@@ -53,14 +52,13 @@ fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Result<Report
 
     let pipeline = args.common.pipeline();
     let (events, unreadable) = pipeline.source(events).id("input").split_unreadable();
-    unreadable.for_each(show_first_few());
 
     // Judging lateness file by file makes the result the same however the threads interleave.
     let (on_time, late) = events
         .timestamps(|event| event.at)
         .watermarks(args.common.watermarks(args.gap))
-        .split_late();
-    late.discard();
+        .split_late_originals();
+    args.common.reject(unreadable, Some(late));
 
     on_time
         .key_by_ref(|event| &event.key)
@@ -70,17 +68,16 @@ fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Result<Report
         .map(|s| Row { key: s.key, start: s.start, end: s.end, events: s.value })
         .sink(JsonLines::new(output))
         .id("output");
-    pipeline.run()
+    pipeline
 }
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let only_logs = args.common.files.iter().all(|f| Format::from_path(f) == Format::AccessLog);
-    if !only_logs && (args.key.is_none() || args.time.is_none()) {
+    if args.common.has_other_than_logs() && (args.key.is_none() || args.time.is_none()) {
         let message = "CSV and JSON Lines need --key FIELD and --time FIELD";
         Args::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     }
-    conclude(sessionize(&args, io::stdout()))
+    run(sessionize(&args, stdout()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! Runs the app's pipeline on its sample and on small files.
 
-use std::fs;
+use std::{fs, io};
+
+use highwater_examples::conclude;
 
 use super::*;
 
@@ -8,7 +10,7 @@ use super::*;
 fn run(flags: &[&str]) -> (String, [u64; 3]) {
     let output = tempfile::NamedTempFile::new().unwrap();
     let args = Args::parse_from([&["sessionize"], flags].concat());
-    let report = sessionize(&args, output.reopen().unwrap()).unwrap();
+    let report = sessionize(&args, output.reopen().unwrap()).run().unwrap();
     (fs::read_to_string(output).unwrap(), [report.read(), report.late(), report.unreadable()])
 }
 
@@ -55,7 +57,7 @@ fn an_outlier_is_kept_and_makes_nothing_late() {
 fn a_closed_pipe_is_not_a_failure() {
     let (reader, writer) = io::pipe().unwrap();
     drop(reader);
-    let outcome = sessionize(&Args::parse_from(["sessionize"]), writer);
+    let outcome = sessionize(&Args::parse_from(["sessionize"]), writer).run();
     assert!(outcome.is_err());
     assert_eq!(conclude(outcome), ExitCode::SUCCESS);
 }
@@ -63,5 +65,22 @@ fn a_closed_pipe_is_not_a_failure() {
 #[test]
 fn input_with_no_readable_record_is_a_failure() {
     let args = Args::parse_from(["sessionize", "--time", "path"]);
-    assert_eq!(conclude(sessionize(&args, io::sink())), ExitCode::FAILURE);
+    assert_eq!(conclude(sessionize(&args, io::sink()).run()), ExitCode::FAILURE);
+}
+
+#[test]
+fn rejects_are_saved_as_they_were_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let [input, saved] = ["in.txt", "rejects.jsonl"].map(|name| folder.path().join(name));
+    fs::write(&input, "t|k\n04/03/2024 12:00|a\n03/04/2023 12:00|b\nnever|c\n").unwrap();
+    let [input, path] = [&input, &saved].map(|path| path.to_str().unwrap());
+    let mut flags = vec![input, "--key", "k", "--time", "t", "--rejects", path, "--format", "csv"];
+    flags.extend(["--time-format", "%d/%m/%Y %H:%M", "--zone", "Europe/Berlin"]);
+    let (rows, totals) = run(&flags);
+    assert!(rows.contains(r#""start":"2024-03-04T11:00:00Z""#) && totals == [3, 1, 1], "{rows}");
+
+    let saved = fs::read_to_string(saved).unwrap();
+    let has = |parts: [&str; 3]| saved.lines().any(|line| parts.iter().all(|part| line.contains(part)));
+    assert!(has(["\"late\"", "line 3", "\"03/04/2023 12:00|b\""]), "{saved}");
+    assert!(has(["\"unreadable\"", "line 4", "\"never|c\""]), "{saved}");
 }

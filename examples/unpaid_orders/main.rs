@@ -1,16 +1,16 @@
 //! Finds the orders that were not paid in time with a join, and gathers each customer's into one
 //! reminder with timers.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
 use highwater::sinks::JsonLines;
 use highwater::{
-    BoxError, Either, Error, Offset, Process, ProcessContext, Report, Timer, Timestamp,
+    BoxError, Either, Offset, Process, ProcessContext, Pipeline, Timer, Timestamp,
 };
-use highwater_examples::{Common, conclude, duration, positive_duration, show_first_few};
+use highwater_examples::{Common, run, stdout, duration, positive_duration};
 use serde::{Deserialize, Serialize};
 
 /// Prints reminders for orders that were not paid in time, as JSON Lines, ordered by time and
@@ -102,7 +102,7 @@ impl Process<String, Order> for Remind {
     }
 }
 
-fn remind(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Error> {
+fn remind(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
     let pay_within = args.pay_within;
     let files = args.common.files_or("sample.csv", include_str!("sample.csv"));
     let events = files.fields(
@@ -125,14 +125,13 @@ fn remind(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Er
 
     let pipeline = args.common.pipeline();
     let (events, unreadable) = pipeline.source(events).id("input").split_unreadable();
-    unreadable.for_each(show_first_few());
 
     // Judging lateness file by file makes the result the same however the threads interleave.
     let (on_time, late) = events
         .timestamps(|(at, _)| *at)
         .watermarks(args.common.watermarks(pay_within))
-        .split_late();
-    late.discard();
+        .split_late_originals();
+    args.common.reject(unreadable, Some(late));
 
     let (orders, payments) = on_time.split(|(_, event)| event);
     orders
@@ -150,11 +149,11 @@ fn remind(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Er
         .sort_by_time(|reminder| reminder.customer.clone())
         .sink(JsonLines::new(output))
         .id("output");
-    pipeline.run()
+    pipeline
 }
 
 fn main() -> ExitCode {
-    conclude(remind(&Args::parse(), io::stdout()))
+    run(remind(&Args::parse(), stdout()))
 }
 
 #[cfg(test)]

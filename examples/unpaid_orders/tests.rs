@@ -8,7 +8,7 @@ use super::*;
 fn run(flags: &[&str]) -> (String, [u64; 3]) {
     let output = tempfile::NamedTempFile::new().unwrap();
     let args = Args::parse_from([&["unpaid_orders"], flags].concat());
-    let report = remind(&args, output.reopen().unwrap()).unwrap();
+    let report = remind(&args, output.reopen().unwrap()).run().unwrap();
     (fs::read_to_string(output).unwrap(), [report.read(), report.late(), report.unreadable()])
 }
 

@@ -1,14 +1,13 @@
 //! Counts words in windows of time, and prints each window once it is complete.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
 use highwater::sinks::JsonLines;
-use highwater::sources::Files;
-use highwater::{Error, Pipeline, Report, Stream, TimeCharacteristic, Timestamp, Tumbling};
-use highwater_examples::{Common, conclude, positive_duration, show_first_few};
+use highwater::{Pipeline, Stream, TimeCharacteristic, Timestamp, Tumbling};
+use highwater_examples::{Common, run, stdout, positive_duration};
 use serde::Serialize;
 
 /// Counts the words in each window of time, and prints them as JSON Lines, ordered by end and word.
@@ -60,27 +59,26 @@ fn timed_texts(args: &Args) -> (Pipeline, Stream<String>) {
 
     let pipeline = args.common.pipeline();
     let (messages, unreadable) = pipeline.source(messages).id("input").split_unreadable();
-    unreadable.for_each(show_first_few());
 
     // Judging lateness file by file makes the result the same however the threads interleave.
     let (on_time, late) = messages
         .timestamps(|message| message.at)
         .watermarks(args.common.watermarks(args.window))
-        .split_late();
-    late.discard();
+        .split_late_originals();
+    args.common.reject(unreadable, Some(late));
     (pipeline, on_time.map(|message| message.text))
 }
 
 /// Every line, in ingestion time.
 fn plain_lines(args: &Args) -> (Pipeline, Stream<String>) {
     let pipeline = args.common.pipeline().time_characteristic(TimeCharacteristic::Ingestion);
-    let lines = Files::new(&args.common.files).lines();
+    let lines = args.common.files_or("", "").lines();
     let (lines, unreadable) = pipeline.source(lines).id("input").split_unreadable();
-    unreadable.for_each(show_first_few());
+    args.common.reject(unreadable, None);
     (pipeline, lines)
 }
 
-fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report, Error> {
+fn word_count(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
     let is_plain = args.time.is_none() && !args.common.files.is_empty();
     let (pipeline, texts) = if is_plain { plain_lines(args) } else { timed_texts(args) };
     texts
@@ -92,11 +90,11 @@ fn word_count(args: &Args, output: impl Write + Send + 'static) -> Result<Report
         .map(|c| Row { start: c.start, end: c.end, word: c.key, count: c.value })
         .sink(JsonLines::new(output))
         .id("output");
-    pipeline.run()
+    pipeline
 }
 
 fn main() -> ExitCode {
-    conclude(word_count(&Args::parse(), io::stdout()))
+    run(word_count(&Args::parse(), stdout()))
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ fn the_sample_gives_the_same_counts_on_any_number_of_workers() {
     for workers in ["1", "2", "8"] {
         let output = tempfile::NamedTempFile::new().unwrap();
         let args = Args::parse_from(["word_count", "--workers", workers]);
-        let report = word_count(&args, output.reopen().unwrap()).unwrap();
+        let report = word_count(&args, output.reopen().unwrap()).run().unwrap();
         assert_eq!(std::fs::read_to_string(output).unwrap(), expected.map(row).concat());
         assert_eq!([report.read(), report.late(), report.unreadable()], [6, 1, 0]);
     }
@@ -39,7 +39,7 @@ fn without_a_time_field_plain_lines_are_counted_as_they_are_read() {
     std::fs::write(&input, "High tide\n\nlow tide").unwrap();
     // A window of a century, so that the run does not straddle two.
     let args = Args::parse_from(["word_count", input.path().to_str().unwrap(), "--window=36525d"]);
-    let report = word_count(&args, output.reopen().unwrap()).unwrap();
+    let report = word_count(&args, output.reopen().unwrap()).run().unwrap();
 
     let rows = std::fs::read_to_string(output).unwrap();
     let counts: Vec<_> = rows.lines().map(|row| row.split_once(r#""word":"#).unwrap().1).collect();

@@ -1,0 +1,109 @@
+#!/usr/bin/env python3
+"""Checks what sessionize does with large, numerous and live input, as a real process on Linux.
+
+usage: check_limits.py SESSIONIZE
+"""
+
+import json
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+DEADLINE_SECONDS = 120
+START = 1_700_000_000
+FLAGS = ["--key", "k", "--time", "t", "--workers", "2"]
+
+
+def events(seconds: Iterable[int]) -> str:
+    """Each key lasts 5,000 seconds, so the number of open sessions stays the same."""
+    return "".join(f"{START + n},{n // 5000}-{n % 100}\n" for n in seconds)
+
+
+def peak_kb(app: str, *arguments: str | Path, totals: str) -> int:
+    """The peak resident memory of a run that may open 256 files."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        run = subprocess.run(
+            ["/usr/bin/time", "-f", "%M", "-o", peak.name, app, *FLAGS, *arguments],
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+            timeout=DEADLINE_SECONDS,
+            check=False,
+        )
+        require(run.stderr.endswith(f"{totals}\n"), f"expected {totals}: {run.stderr[-500:]}")
+        return int(peak.read().split()[-1])
+
+
+def require(holds: bool, what: str) -> None:
+    if not holds:
+        sys.exit(f"FAILED: {what}")
+
+
+def report(holds: bool, what: str) -> None:
+    require(holds, what)
+    print(f"ok: {what}")
+
+
+def clean(records: int) -> str:
+    return f"{records} records, 0 late, 0 unreadable"
+
+
+def long_input(app: str, folder: Path) -> None:
+    peaks = []
+    for records in (500_000, 5_000_000):
+        path = folder / "long.csv"
+        path.write_text("t,k\n" + events(range(records)))
+        peaks.append(peak_kb(app, path, totals=clean(records)))
+    report(peaks[1] <= 1.5 * peaks[0], f"{peaks[0]} kB, and {peaks[1]} kB for ten times the input")
+
+
+def long_line(app: str, folder: Path) -> None:
+    path = folder / "line.csv"
+    with path.open("w") as file:
+        file.write("t,k\n" + events([0]))
+        for _ in range(2048):
+            file.write("x" * 2**20)
+        file.write("\n" + events([1]))
+    peak = peak_kb(app, path, totals="3 records, 0 late, 1 unreadable")
+    report(peak < 500_000, f"a line of 2 GB is refused in {peak} kB")
+
+
+def many_files(app: str, folder: Path) -> None:
+    peaks = []
+    for days in (200, 2000):
+        logs = folder / f"{days}-days"
+        logs.mkdir()
+        for day in range(days):
+            seconds = range(day * 86_400, (day + 1) * 86_400, 20)
+            (logs / f"{day}.csv").write_text("t,k\n" + events(seconds))
+        peaks.append(peak_kb(app, logs, totals=clean(days * 4320)))
+    each = (peaks[1] - peaks[0]) / 1800
+    report(each <= 4, f"2,000 daily files take {each:.1f} kB each, with 256 descriptors")
+
+
+def interrupt(app: str, folder: Path) -> None:
+    path = folder / "live.csv"
+    path.write_text("t,k\n" + events([0, 4000]))
+    command: list[str | Path] = [app, *FLAGS, "--follow", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        deadline = threading.Timer(DEADLINE_SECONDS, process.kill)
+        deadline.start()
+        assert process.stdout
+        first = process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        rows = [json.loads(line) for line in [first, *process.stdout]]
+        status = process.wait()
+        deadline.cancel()
+    report((len(rows), status) == (2, 0), f"Ctrl-C writes the open session: {len(rows)} rows")
+
+
+if __name__ == "__main__":
+    for check in (long_input, long_line, many_files, interrupt):
+        with tempfile.TemporaryDirectory() as scratch:
+            check(sys.argv[1], Path(scratch))

@@ -1,0 +1,114 @@
+//! What the apps show on standard error, and how they answer Ctrl-C.
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::Duration;
+
+use highwater::sources::FileProgress;
+use highwater::{Error, Pipeline, Report};
+use indicatif::{ProgressBar, ProgressStyle};
+
+static BAR: OnceLock<ProgressBar> = OnceLock::new();
+
+/// Runs a pipeline to its end. Ctrl-C drains it, and a second one cancels it.
+pub fn run(pipeline: Pipeline) -> ExitCode {
+    let outcome = pipeline.spawn().and_then(|job| {
+        let (handle, mut is_draining) = (job.handle().clone(), false);
+        let on_interrupt = move || {
+            if std::mem::replace(&mut is_draining, true) {
+                say("cancelled: open windows were not written");
+                std::process::exit(130);
+            }
+            handle.drain();
+        };
+        if let Err(error) = ctrlc::set_handler(on_interrupt) {
+            say(format_args!("warning: Ctrl-C will not write the open windows: {error}"));
+        }
+        job.join()
+    });
+    BAR.get().into_iter().for_each(ProgressBar::finish_and_clear);
+    conclude(outcome)
+}
+
+/// Prints the totals or the error, and gives the exit code.
+pub fn conclude(outcome: Result<Report, Error>) -> ExitCode {
+    match outcome {
+        Ok(report) => {
+            let (read, late, unreadable) = (report.read(), report.late(), report.unreadable());
+            let nothing_readable = read > 0 && unreadable == read;
+            if nothing_readable {
+                say("error: no record was readable; check the field names and the file's format");
+            }
+            say(format_args!("{read} records, {late} late, {unreadable} unreadable"));
+            ExitCode::from(u8::from(nothing_readable))
+        }
+        // The reader has seen enough, as with `| head`.
+        Err(error) if error.cause().map(io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            say(format_args!("error: {error}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Shows a progress bar from now on, if standard error is a terminal.
+pub(crate) fn show_progress(progress: FileProgress) {
+    if !io::stderr().is_terminal() {
+        return;
+    }
+    let bar = BAR.get_or_init(ProgressBar::no_length);
+    thread::spawn(move || {
+        let style = |template| ProgressStyle::with_template(template).expect("the template is valid");
+        while !bar.is_finished() {
+            bar.set_style(style(match progress.bytes_total() {
+                Some(_) => "{wide_bar} {bytes} of {total_bytes}, {eta} left",
+                None => "{spinner} {bytes} read",
+            }));
+            progress.bytes_total().into_iter().for_each(|total| bar.set_length(total));
+            bar.set_position(progress.bytes_read());
+            thread::sleep(Duration::from_millis(100));
+        }
+    });
+}
+
+fn above_bar<R>(write: impl FnOnce() -> R) -> R {
+    match BAR.get() {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+/// Unlike `eprintln!`, this does not panic when standard error is closed.
+pub(crate) fn say(line: impl std::fmt::Display) {
+    let _ = above_bar(|| io::stderr().write_all(format!("{line}\n").as_bytes()));
+}
+
+/// Standard output, kept clear of the progress bar where both share a terminal.
+pub fn stdout() -> impl Write + Send + 'static {
+    struct Rows {
+        is_terminal: bool,
+    }
+
+    impl Write for Rows {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            let write = || io::stdout().write_all(bytes).map(|()| bytes.len());
+            if self.is_terminal { above_bar(write) } else { write() }
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            io::stdout().flush()
+        }
+    }
+    Rows { is_terminal: io::stdout().is_terminal() }
+}
+
+/// Shows the library's warnings, such as that a followed file was truncated.
+pub(crate) fn show_warnings() {
+    let lines = tracing_subscriber::fmt().with_max_level(tracing_subscriber::filter::LevelFilter::WARN);
+    // It fails only if one is installed already.
+    let _ = lines.without_time().with_target(false).with_writer(io::stderr).try_init();
+}
