@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use highwater::sinks::JsonLines;
 use highwater::{Pipeline, Session, Timestamp};
-use highwater_examples::{Common, run, stdout, positive_duration};
+use highwater_examples::{Common, positive_duration, run, stdout};
 use serde::{Deserialize, Serialize};
 
 /// Groups each key's events into sessions, and prints them as JSON Lines, ordered by end and key.

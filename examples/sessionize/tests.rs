@@ -80,7 +80,8 @@ fn rejects_are_saved_as_they_were_read() {
     assert!(rows.contains(r#""start":"2024-03-04T11:00:00Z""#) && totals == [3, 1, 1], "{rows}");
 
     let saved = fs::read_to_string(saved).unwrap();
-    let has = |parts: [&str; 3]| saved.lines().any(|line| parts.iter().all(|part| line.contains(part)));
+    let has =
+        |parts: [&str; 3]| saved.lines().any(|line| parts.iter().all(|part| line.contains(part)));
     assert!(has(["\"late\"", "line 3", "\"03/04/2023 12:00|b\""]), "{saved}");
     assert!(has(["\"unreadable\"", "line 4", "\"never|c\""]), "{saved}");
 }

@@ -71,7 +71,9 @@ impl Common {
     /// The files that were named, or else the app's sample.
     pub fn files_or(&self, sample_name: &str, sample: &str) -> Files {
         if self.files.is_empty() {
-            terminal::say("no FILE was given, so this is the built-in sample; give - for standard input");
+            terminal::say(
+                "no FILE was given, so this is the built-in sample; give - for standard input",
+            );
             return self.reading.apply(Files::in_memory(sample_name, sample));
         }
         let files = self.reading.apply(Files::new(&self.files));

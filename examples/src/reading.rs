@@ -67,7 +67,9 @@ impl Reading {
         let times = match self.epoch_unit {
             Some(unit) => TimeOptions::new().epoch_unit(unit),
             None => TimeOptions::new().infer_epoch_unit(|unit| {
-                say(format_args!("reading numbers as {unit} since 1970; --epoch-unit overrides that"));
+                say(format_args!(
+                    "reading numbers as {unit} since 1970; --epoch-unit overrides that"
+                ));
             }),
         };
         let times = self.repeated_time.into_iter().fold(times, TimeOptions::repeated_time);
@@ -76,16 +78,24 @@ impl Reading {
     }
 }
 
-fn one_of<V: Copy + Send + Sync>(choices: &'static [(&'static str, V)]) -> impl TypedValueParser<Value = V> {
+fn one_of<V: Copy + Send + Sync>(
+    choices: &'static [(&'static str, V)],
+) -> impl TypedValueParser<Value = V> {
     PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(|given| {
         choices.iter().find(|(name, _)| *name == given).map(|&(_, value)| value).ok_or("unknown")
     })
 }
 
-fn checked_by(set: fn(TimeOptions, &str) -> Result<TimeOptions, DecodeError>) -> impl TypedValueParser<Value = String> {
+fn checked_by(
+    set: fn(TimeOptions, &str) -> Result<TimeOptions, DecodeError>,
+) -> impl TypedValueParser<Value = String> {
     move |text: &str| set(TimeOptions::new(), text).map(|_| text.to_owned())
 }
 
 fn delimiter(text: &str) -> Result<char, &'static str> {
-    if matches!(text, "tab" | "\\t") { Ok('\t') } else { text.parse().map_err(|_| "expected one character, or tab") }
+    if matches!(text, "tab" | "\\t") {
+        Ok('\t')
+    } else {
+        text.parse().map_err(|_| "expected one character, or tab")
+    }
 }

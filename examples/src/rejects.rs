@@ -31,8 +31,15 @@ enum Raw {
 
 impl Reject {
     fn new(file: String, position: String, raw: Vec<u8>, cause: Option<String>) -> Self {
-        let record = String::from_utf8(raw).map_or_else(|bad| Raw::Bytes(bad.into_bytes()), Raw::Text);
-        Self { reason: if cause.is_some() { "unreadable" } else { "late" }, file, position, cause, record }
+        let record =
+            String::from_utf8(raw).map_or_else(|bad| Raw::Bytes(bad.into_bytes()), Raw::Text);
+        Self {
+            reason: if cause.is_some() { "unreadable" } else { "late" },
+            file,
+            position,
+            cause,
+            record,
+        }
     }
 }
 
@@ -49,7 +56,8 @@ pub(crate) fn handle(
         }
         Reject::new(record.partition, record.position, record.raw, Some(record.cause))
     });
-    let late = late.map(|late| late.map(|late| Reject::new(late.partition, late.position, late.raw, None)));
+    let late = late
+        .map(|late| late.map(|late| Reject::new(late.partition, late.position, late.raw, None)));
     let rejects = late.into_iter().fold(unreadable, Stream::union);
     match save_to {
         Some(path) => {
@@ -64,16 +72,21 @@ pub(crate) fn handle(
 pub(crate) fn refuse_if_input(flag: &str, path: &Path, inputs: &[PathBuf]) {
     let resolve = |path: &Path| {
         let path = std::path::absolute(path).ok()?;
-        path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
+        path.canonicalize()
+            .ok()
+            .or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
     };
     let Some(output) = resolve(path) else { return };
     let covers = |input: &PathBuf| {
         let input = resolve(input).or_else(|| std::path::absolute(input).ok()).unwrap_or_default();
-        let matches = glob::Pattern::new(&input.to_string_lossy()).is_ok_and(|p| p.matches_path(&output));
+        let matches =
+            glob::Pattern::new(&input.to_string_lossy()).is_ok_and(|p| p.matches_path(&output));
         matches || output == input || output.parent() == Some(&input)
     };
     if inputs.iter().any(covers) {
-        say(format_args!("error: {flag} {path:?} would be among the input files; choose another place"));
+        say(format_args!(
+            "error: {flag} {path:?} would be among the input files; choose another place"
+        ));
         std::process::exit(2);
     }
 }

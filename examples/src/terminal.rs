@@ -62,7 +62,8 @@ pub(crate) fn show_progress(progress: FileProgress) {
     }
     let bar = BAR.get_or_init(ProgressBar::no_length);
     thread::spawn(move || {
-        let style = |template| ProgressStyle::with_template(template).expect("the template is valid");
+        let style =
+            |template| ProgressStyle::with_template(template).expect("the template is valid");
         while !bar.is_finished() {
             bar.set_style(style(match progress.bytes_total() {
                 Some(_) => "{wide_bar} {bytes} of {total_bytes}, {eta} left",
@@ -108,7 +109,8 @@ pub fn stdout() -> impl Write + Send + 'static {
 
 /// Shows the library's warnings, such as that a followed file was truncated.
 pub(crate) fn show_warnings() {
-    let lines = tracing_subscriber::fmt().with_max_level(tracing_subscriber::filter::LevelFilter::WARN);
+    let lines =
+        tracing_subscriber::fmt().with_max_level(tracing_subscriber::filter::LevelFilter::WARN);
     // It fails only if one is installed already.
     let _ = lines.without_time().with_target(false).with_writer(io::stderr).try_init();
 }

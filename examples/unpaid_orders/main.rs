@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use clap::Parser;
 use highwater::sinks::JsonLines;
-use highwater::{
-    BoxError, Either, Offset, Process, ProcessContext, Pipeline, Timer, Timestamp,
-};
-use highwater_examples::{Common, run, stdout, duration, positive_duration};
+use highwater::{BoxError, Either, Offset, Pipeline, Process, ProcessContext, Timer, Timestamp};
+use highwater_examples::{Common, duration, positive_duration, run, stdout};
 use serde::{Deserialize, Serialize};
 
 /// Prints reminders for orders that were not paid in time, as JSON Lines, ordered by time and

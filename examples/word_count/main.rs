@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Parser;
 use highwater::sinks::JsonLines;
 use highwater::{Pipeline, Stream, TimeCharacteristic, Timestamp, Tumbling};
-use highwater_examples::{Common, run, stdout, positive_duration};
+use highwater_examples::{Common, positive_duration, run, stdout};
 use serde::Serialize;
 
 /// Counts the words in each window of time, and prints them as JSON Lines, ordered by end and word.
