@@ -9,6 +9,7 @@ macro_rules! pages {
 }
 
 pages! {
+    formats: "docs/formats.md",
     joins: "docs/joins.md",
     readme: "README.md",
     process: "docs/process.md",

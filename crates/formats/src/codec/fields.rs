@@ -7,7 +7,7 @@ use highwater_time::BoxError;
 
 use super::cells::{Dialect, unquote};
 use super::framing::Framing;
-use super::header::{Header, Wanted};
+use super::header::{Header, Wanted, declared_delimiter};
 use super::json_scan::{Token, member_at, members};
 use super::shape::Shape;
 use super::{Decoder, Fault, Head, ReadOptions, Start, Stop, access_log};
@@ -118,7 +118,7 @@ fn format_of(head: &Head<'_>, names: &[&str]) -> Result<Format, Stop> {
         }
         let header = Header::at(head, line, delimiter, names)?;
         let matches = header.map_or(0, |header| header.matches(names));
-        if matches == names.len() {
+        if matches == names.len() || declared_delimiter(line.text).is_some() {
             return Ok(Format::Csv);
         }
         has_some_names |= matches > 0;

@@ -47,7 +47,7 @@ impl Header {
             };
             let (matches, width) = (header.matches(wanted.names), header.names.len());
             // With no names to go by, numbers mark a row, which must not be taken for the header.
-            let may_be_header = (best.is_none() && unclosed.is_none()) || !header.has_numbers();
+            let may_be_header = unclosed.is_none() && (best.is_none() || !header.has_numbers());
             if wanted.names.is_empty() && !may_be_header && width > 1 {
                 break;
             }
@@ -161,7 +161,7 @@ fn is_alike(name: &str, wanted: &str) -> bool {
 }
 
 /// The delimiter in Excel's `sep=;` line.
-fn declared_delimiter(line: &[u8]) -> Option<u8> {
+pub(super) fn declared_delimiter(line: &[u8]) -> Option<u8> {
     let (word, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
     let (&delimiter, rest) = rest.split_first()?;
     let is_alone = rest.iter().all(|&byte| byte == delimiter || b"\", ".contains(&byte));

@@ -93,10 +93,10 @@ fn a_missing_file_or_column_is_never_skipped() {
         #[serde(rename = "fare")]
         _fare: u32,
     }
-    let table = || Files::in_memory("trips.csv", "zone,Fare\na,1\n");
+    let table = || Files::in_memory("trips.csv", "zone,Fair\na,1\n");
     for error in [failure(table().csv::<Fare>()), failure(table().fields(["fare"], |_| Ok(())))] {
         assert!(error.contains("trips.csv"), "{error}");
-        assert!(error.contains(r#"no column "fare": the header has "zone", "Fare""#), "{error}");
+        assert!(error.contains(r#"no column "fare": the header has "zone", "Fair""#), "{error}");
     }
 
     let folder = tempfile::tempdir().unwrap();

@@ -119,21 +119,21 @@ impl Files {
         self.decoded_by(|_, _| Ok(codec::lines()))
     }
 
-    /// One JSON value on each line. Blank lines are passed over.
+    /// One JSON value on each line, or the elements of an array. Blank lines are passed over.
     pub fn json_lines<T: DeserializeOwned>(self) -> FileSource<T> {
         self.decoded_by(|_, _| Ok(codec::json_lines()))
     }
 
-    /// Comma-separated rows under a header. A struct's fields are matched to columns by name, and a
+    /// Rows under a header. A struct's fields are matched to columns by name, and a
     /// tuple's by place. An empty cell is `None` in an `Option`. A row is unreadable if it has fewer
     /// cells than the header, or further cells that are not empty.
     pub fn csv<T: DeserializeOwned>(self) -> FileSource<T> {
         self.decoded_by(|_, options| Ok(codec::csv(options)))
     }
 
-    /// Records that `build` makes from the fields called `names`, in the format that
-    /// [each file's name implies](highwater_formats::Format::from_path). An error from `build` makes the record
-    /// unreadable.
+    /// Records that `build` makes from the fields called `names`, in the [`format`](Self::format)
+    /// that is set, or that each file's name or first lines tell. An error from `build` makes the
+    /// record unreadable.
     ///
     /// This suits names that are known only at run time. It is also the fastest way to read: other
     /// fields are not decoded, and nothing is allocated for a record but what `build` allocates.

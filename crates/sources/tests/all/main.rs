@@ -1,0 +1,3 @@
+//! Sources in whole pipelines.
+
+mod untidy;

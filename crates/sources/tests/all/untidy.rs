@@ -1,0 +1,212 @@
+//! Untidy files give the rows of clean ones, and bad records cost only themselves.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc;
+
+use highwater::Pipeline;
+use highwater::formats::Format;
+use highwater::sources::{FileSource, Files};
+
+#[derive(Debug, PartialEq, serde::Deserialize)]
+struct Trip {
+    id: i64,
+    zone: String,
+    fare: f64,
+}
+
+fn trip(id: i64, zone: &str, fare: f64) -> Trip {
+    Trip { id, zone: zone.to_owned(), fare }
+}
+
+fn clean() -> Vec<Trip> {
+    vec![trip(1, "a", 2.5), trip(2, "b c", 1234.5)]
+}
+
+fn by_fields(files: Files) -> FileSource<Trip> {
+    files.fields(["id", "zone", "fare"], |[id, zone, fare]| {
+        Ok(trip(id.integer()?, zone.text()?, fare.number()?))
+    })
+}
+
+/// The records and the unreadable ones, or what stopped the job.
+fn run<T: Send + 'static>(source: FileSource<T>) -> Result<(Vec<T>, Vec<String>), String> {
+    let pipeline = Pipeline::new().workers(1);
+    let (records, unreadable) = pipeline.source(source).split_unreadable();
+    let (good, bad) = (mpsc::channel(), mpsc::channel());
+    records.for_each(move |record| good.0.send(record).unwrap());
+    unreadable.for_each(move |record| bad.0.send(record.to_string()).unwrap());
+    pipeline.run().map_err(|error| error.to_string())?;
+    Ok((good.1.try_iter().collect(), bad.1.try_iter().collect()))
+}
+
+fn csv(text: &str) -> Files {
+    Files::in_memory("t.csv", text)
+}
+
+fn json(text: &str) -> Files {
+    Files::in_memory("t.json", text)
+}
+
+/// Through `fields` and through serde, `files` has `rows` and one unreadable record that `says` so.
+#[track_caller]
+fn assert_one_bad(sources: [FileSource<Trip>; 2], rows: &[Trip], says: [&str; 2]) {
+    for source in sources {
+        let (good, bad) = run(source).unwrap();
+        assert_eq!((&good[..], bad.len()), (rows, 1), "{bad:?}");
+        assert!(says.iter().all(|words| bad[0].contains(words)), "{bad:?}");
+    }
+}
+
+fn as_csv(files: Files) -> [FileSource<Trip>; 2] {
+    [by_fields(files.clone()), files.csv()]
+}
+
+fn as_json(files: Files) -> [FileSource<Trip>; 2] {
+    [by_fields(files.clone()), files.json_lines()]
+}
+
+/// A test for each form, read through `fields`, through serde, and under a name that tells nothing.
+macro_rules! forms {
+    ($files:ident, $sources:ident: $($name:ident $text:literal)*) => {$(
+        #[test]
+        fn $name() {
+            let unnamed = by_fields(Files::in_memory("export", $text));
+            for source in $sources($files($text)).into_iter().chain([unnamed]) {
+                assert_eq!(run(source), Ok((clean(), vec![])));
+            }
+        }
+    )*};
+}
+
+forms! { csv, as_csv:
+    csv_with_crlf "id,zone,fare\r\n1,a,2.5\r\n2,b c,1234.5\r\n"
+    csv_with_cr "id,zone,fare\r1,a,2.5\r2,b c,1234.5\r"
+    csv_without_a_final_newline "id,zone,fare\n1,a,2.5\n2,b c,1234.5"
+    csv_with_blank_lines "\n \nid,zone,fare\n\n1,a,2.5\n \t\n2,b c,1234.5\n\n"
+    semicolons "id;zone;fare\n1;a;2.5\n2;b c;1234.5\n"
+    tabs "id\tzone\tfare\n1\ta\t2.5\n2\tb c\t1234.5\n"
+    pipes "id|zone|fare|x,y,z,v,w\n1|a|2.5|\n2|b c|1234.5|\n"
+    a_space_after_the_delimiter "id, zone, fare\n1, a, 2.5\n2, \"b c\", 1234.5\n"
+    a_sep_line "sep=:\nid:zone:fare\n1:a:2.5\n2:b c:1234.5\n"
+    a_title "Trips [draft], \"May\"\n\nid;zone;fare\n1;a;2.5\n2;b c;1234.5\n"
+    metadata_rows "zone,all,\nmade,2024,\n,,\nid,zone,fare\n1,a,2.5\n2,b c,1234.5\n"
+    names_in_another_case "ID,Zone,FARE\n1,a,2.5\n2,b c,1234.5\n"
+    names_with_spaces " id ,\"zone \",fare\u{A0}\n1,a,2.5\n2,b c,1234.5\n"
+    an_exact_name_wins "id,Zone,zone,fare\n1,x,a,2.5\n2,x,b c,1234.5\n"
+    quoted_newlines "id,\"no\nte\",zone,fare\n1,\"x,\ny,z\",a,2.5\n2,\"\n\n\",b c,1234.5\n"
+    decimal_commas "id;zone;fare\n1;a;2,5\n2;b c;1.234,5\n"
+    quoted_decimal_commas "id,zone,fare\n1,a,\"2,5\"\n2,b c,\"1234,5\"\n"
+    trailing_empty_cells "id,zone,fare,,\n1,a,2.5\n2,b c,1234.5,,,\n"
+    trailing_empty_rows "id,zone,fare\n1,a,2.5\n2,b c,1234.5\n,,\n\"\",\"\",\"\"\n"
+}
+
+forms! { json, as_json:
+    json_with_cr "{\"id\":1,\"zone\":\"a\",\"fare\":2.5}\r\r{\"id\":2,\"zone\":\"b c\",\"fare\":1234.5}"
+    an_array r#"[{"id":1,"zone":"a","fare":2.5},{"id":2,"zone":"b c","fare":1234.5,"x":"]}\""}]"#
+    a_pretty_array r#"[
+        { "id": 1, "zone": "a",
+          "fare": 2.5, "x": [{}, {}] },
+        { "id": 2, "zone": "b c", "fare": 1234.5 }
+    ]"#
+    pretty_objects r#"{
+        "id": 1, "zone": "a", "fare": 2.5 }
+        { "id": 2, "zone": "b c",
+          "fare": 1234.5 }"#
+}
+
+#[test]
+fn tuples_and_maps_find_the_header_without_names() {
+    let file = || csv("Trips;\n\nid;fare;\n1;2,5;\n");
+    assert_eq!(run(file().csv()), Ok((vec![(1, 2.5)], vec![])));
+    let row = BTreeMap::from([("id".to_owned(), 1.0), ("fare".to_owned(), 2.5)]);
+    assert_eq!(run(file().csv()), Ok((vec![row], vec![])));
+    let error = run(csv("a,\"b\nc,d\ne,f\n").csv::<(String, String)>()).unwrap_err();
+    assert!(error.contains("in the header, a quoted cell is not closed"), "{error}");
+}
+
+#[test]
+fn lines_of_arrays_are_records_of_a_sequence() {
+    assert_eq!(run(json("[1,2]\n[3,4]\n").json_lines()), Ok((vec![(1, 2), (3, 4)], vec![])));
+    assert_eq!(run(json("[1,2]").json_lines()), Ok((vec![1, 2], vec![])));
+}
+
+#[test]
+fn a_number_with_two_readings_needs_the_decimal_mark() {
+    for (fare, by_point, by_comma) in [("1.234", 1.234, 1234.0), ("1,234", 1234.0, 1.234)] {
+        let files = csv(&format!("id;zone;fare\n1;1.234;{fare}\n"));
+        assert_one_bad(as_csv(files.clone()), &[], [fare, "`decimal_mark`"]);
+        for (mark, fare) in [('.', by_point), (',', by_comma)] {
+            for source in as_csv(files.clone().decimal_mark(mark)) {
+                assert_eq!(run(source), Ok((vec![trip(1, "1.234", fare)], vec![])));
+            }
+        }
+    }
+}
+
+#[test]
+fn nested_fields_yield_to_a_literal_name() {
+    let text = r#"{"m":{"x":1,"n":{"d":"inner"}}}
+        {"m.n.d":"literal","m":{"n":{"d":"inner"}}}
+        {"m":{"n.d":"mixed"}}
+        {"m":[{"n":{"d":"array"}}]}"#;
+    let source = json(text).fields(["m.n.d"], |[d]| Ok(d.text().unwrap_or("none").to_owned()));
+    assert_eq!(run(source).unwrap().0, ["inner", "literal", "mixed", "none"]);
+}
+
+#[test]
+fn options_settle_what_the_file_does_not_tell() {
+    let carets = "id^zone^fare\n1^a^2.5\n2^b c^1234.5\n";
+    let tabs = carets.replace('^', "\t");
+    let misnamed = Files::in_memory("t.json", &tabs).format(Format::Csv);
+    for files in [csv(carets).delimiter('^'), Files::in_memory("t.TSV", &tabs), misnamed] {
+        assert_eq!(run(by_fields(files)), Ok((clean(), vec![])));
+    }
+    for (files, option) in [
+        (csv(carets), "`delimiter`"),
+        (csv(carets).delimiter('"'), "`delimiter` is"),
+        (csv(carets).decimal_mark('x'), "`decimal_mark` is"),
+        (Files::in_memory("t.txt", carets), "`format`"),
+        (csv("{\"id\":1}\n"), "`format`"),
+    ] {
+        let error = run(by_fields(files)).unwrap_err();
+        assert!(error.contains(option), "{error}");
+    }
+}
+
+#[test]
+fn a_missing_column_lists_those_of_the_real_header() {
+    for source in as_csv(csv("Trips\nid;zone;price\n1;a;2\n")) {
+        let error = run(source).unwrap_err();
+        assert!(error.contains(r#""fare": the header has "id", "zone", "price""#), "{error}");
+    }
+}
+
+#[test]
+fn an_unclosed_quote_costs_one_line_whatever_quote_follows() {
+    for (cell, zone) in [("b", "b"), ("\"b\"", "b"), ("6\"", "6\""), ("\"\"", ""), ("\",\"", ",")] {
+        let files = csv(&format!("id,zone,fare\n0,\"x,1\n1,a,2\n2,{cell},3\n"));
+        let rows = [trip(1, "a", 2.0), trip(2, zone, 3.0)];
+        assert_one_bad(as_csv(files), &rows, ["line 2", "not closed"]);
+    }
+}
+
+#[test]
+fn a_damaged_array_is_reported_and_keeps_its_other_elements() {
+    let (good, rows) = (r#"{"id":1,"zone":"a","fare":2}"#, [trip(1, "a", 2.0)]);
+    assert_one_bad(as_json(json(&format!("[{good},\n"))), &rows, ["line 2", "no closing ]"]);
+    let files = json(&format!("[\n{{\"id\":0,\"zone\":\"x}},\n{good}\n]"));
+    assert_one_bad(as_json(files), &rows, ["line 2", ""]);
+}
+
+#[test]
+fn a_record_that_is_too_long_or_too_deep_costs_only_itself() {
+    let (long, rows) = ("x".repeat(200_000), [trip(1, "a", 2.0)]);
+    let (good, says) = (r#"{"id":1,"zone":"a","fare":2}"#, ["line 2", "`max_record_bytes`"]);
+    let files = csv(&format!("id,zone,fare\n0,{long},1\n1,a,2\n"));
+    assert_one_bad(as_csv(files.max_record_bytes(5)), &rows, says);
+    for text in [format!("\n\"{long}\"\n{good}"), format!("[\n{{\"a\":\"{long}\"}},{good}]")] {
+        assert_one_bad(as_json(json(&text).max_record_bytes(good.len())), &rows, says);
+    }
+    let deep = json(&format!("{good}\n{{\"zone\":{}", "[".repeat(200_000)));
+    assert_one_bad(as_json(deep), &rows, ["line 2", ""]);
+}
