@@ -7,7 +7,7 @@ use highwater::sinks::JsonLines;
 use highwater::{Original, Stream, Unreadable};
 use serde::Serialize;
 
-use crate::terminal::say;
+use crate::terminal::{in_terms_of_flags, say};
 
 /// Enough for a wrong field name to explain itself.
 const SHOWN: usize = 3;
@@ -52,7 +52,7 @@ pub(crate) fn handle(
     let seen = AtomicUsize::new(0);
     let unreadable = unreadable.map(move |record| {
         if seen.fetch_add(1, Ordering::Relaxed) < SHOWN {
-            say(format_args!("unreadable: {record}"));
+            say(format_args!("unreadable: {}", in_terms_of_flags(&record)));
         }
         Reject::new(record.partition, record.position, record.raw, Some(record.cause))
     });

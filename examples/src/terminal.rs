@@ -49,10 +49,26 @@ pub fn conclude(outcome: Result<Report, Error>) -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            say(format_args!("error: {error}"));
+            say(format_args!("error: {}", in_terms_of_flags(&error)));
             ExitCode::FAILURE
         }
     }
+}
+
+/// The library's messages name its options, which the apps offer as flags.
+pub(crate) fn in_terms_of_flags(message: &impl ToString) -> String {
+    const FLAGS: [(&str, &str); 9] = [
+        ("TimeOptions::format", "--time-format"),
+        ("TimeOptions::epoch_unit", "--epoch-unit"),
+        ("TimeOptions::repeated_time", "--repeated-time"),
+        ("TimeOptions::zone", "--zone"),
+        ("`decimal_mark`", "--decimal-mark"),
+        ("`delimiter`", "--delimiter"),
+        ("`encoding`", "--encoding"),
+        ("`format`", "--format"),
+        ("`max_record_bytes`", "--max-record-bytes"),
+    ];
+    FLAGS.iter().fold(message.to_string(), |text, (option, flag)| text.replace(option, flag))
 }
 
 /// Shows a progress bar from now on, if standard error is a terminal.
