@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use highwater::sinks::JsonLines;
 use highwater::{Original, Stream, Unreadable};
+use same_file::Handle;
 use serde::Serialize;
 
 use crate::terminal::{in_terms_of_flags, say};
@@ -83,7 +84,13 @@ pub(crate) fn refuse_if_input(flag: &str, path: &Path, inputs: &[PathBuf]) {
             glob::Pattern::new(&input.to_string_lossy()).is_ok_and(|p| p.matches_path(&output));
         matches || output == input || output.parent() == Some(&input)
     };
-    if inputs.iter().any(covers) {
+    // This also sees through hard links, and a redirected standard input.
+    let is_same = |input: &PathBuf| {
+        let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+        let input = if input == "-" { Handle::stdin().ok() } else { handle(input) };
+        input.is_some() && input == handle(path)
+    };
+    if inputs.iter().any(|input| covers(input) || is_same(input)) {
         say(format_args!(
             "error: {flag} {path:?} would be among the input files; choose another place"
         ));

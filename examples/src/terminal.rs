@@ -12,7 +12,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
-/// Runs a pipeline to its end. Ctrl-C drains it, and a second one cancels it.
+/// Runs a pipeline to its end. Ctrl-C or SIGTERM drains it, and a second one cancels it.
 pub fn run(pipeline: Pipeline) -> ExitCode {
     let outcome = pipeline.spawn().and_then(|job| {
         let (handle, mut is_draining) = (job.handle().clone(), false);
@@ -21,6 +21,7 @@ pub fn run(pipeline: Pipeline) -> ExitCode {
                 say("cancelled: open windows were not written");
                 std::process::exit(130);
             }
+            say("interrupted: writing the results of what has been read");
             handle.drain();
         };
         if let Err(error) = ctrlc::set_handler(on_interrupt) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use highwater_time::Timestamp;
 
 use super::identity::Identity;
+use super::rotation::Wanted;
 use super::stored::Stored;
 
 /// How often quiet files and their directories are looked at.
@@ -17,13 +18,14 @@ const GRACE: Duration = Duration::from_secs(5);
 pub(super) struct Follower {
     identity: Identity,
     live_name: PathBuf,
+    wanted: Wanted,
     /// The size at which the file ran dry, and since when it has been of no further interest.
     dry: Option<(u64, Timestamp)>,
 }
 
 impl Follower {
-    pub fn new(identity: Identity, live_name: PathBuf) -> Self {
-        Self { identity, live_name, dry: None }
+    pub fn new(identity: Identity, live_name: PathBuf, wanted: Wanted) -> Self {
+        Self { identity, live_name, wanted, dry: None }
     }
 
     pub fn ran_dry(&mut self, stored: &Stored, now: Timestamp) {
@@ -35,7 +37,8 @@ impl Follower {
         let Some((size, since)) = &mut self.dry else { return Ok(true) };
         stored.verify()?;
         if !stored.was_truncated && !stored.is_gone && stored.size()?.min(stored.limit) == *size {
-            if !stored.is_compressed && self.identity.is_at(&self.live_name) {
+            let is_wanted = self.wanted.lock().contains(&self.identity);
+            if !stored.is_compressed && (is_wanted || self.identity.is_at(&self.live_name)) {
                 *since = now;
             }
             if now < since.saturating_add(GRACE) {

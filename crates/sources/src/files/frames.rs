@@ -146,6 +146,21 @@ impl Frames {
         Ok(true)
     }
 
+    /// Where the whole lines end that are held back because no header has been found among them.
+    pub fn lines_without_start(&self) -> Option<usize> {
+        let head = self.resume.map(|_| &self.buffer[self.uncut.clone()])?;
+        Some(
+            self.uncut.start
+                + head.trim_ascii_end().len().min(head.iter().rposition(|&byte| byte == b'\n')?),
+        )
+        .filter(|&end| end > self.uncut.start && !self.ended)
+    }
+
+    /// Takes those lines for the whole file, so that they are read or refused rather than dropped.
+    pub fn stop_waiting_for_start(&mut self) -> bool {
+        self.lines_without_start().map(|end| (self.uncut.end, self.ended) = (end, true)).is_some()
+    }
+
     /// Whether the whole file has been cut.
     pub fn is_finished(&self) -> bool {
         self.ended

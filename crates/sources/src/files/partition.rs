@@ -166,6 +166,16 @@ impl<T: 'static> FilePartition<T> {
             (file.start, file.is_spent) = (FilePosition::default(), true);
             return Ok(ReadStatus::More);
         }
+        if matches!(status, Ok(ReadStatus::Pending))
+            && let Some(reader) = &mut file.reader
+        {
+            if self.is_draining && reader.frames.stop_waiting_for_start() {
+                return Ok(ReadStatus::More);
+            }
+            if has_news && reader.frames.lines_without_start().is_some() {
+                tracing::warn!("{name} has no header with the wanted columns yet; waiting for one");
+            }
+        }
         match (status?, &mut self.follower) {
             (ReadStatus::Pending, _) if self.is_draining => {
                 if stored.ends_mid_line {

@@ -10,7 +10,7 @@ use super::input::Bytes;
 
 /// Reads a file for as long as it stays open.
 pub(super) struct FileReader<T> {
-    frames: Frames,
+    pub frames: Frames,
     decoder: Box<dyn Decoder<T>>,
     /// The records that the latest read pushed.
     pushed: Vec<Span>,

@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{fs, io};
+
+use parking_lot::Mutex;
 
 use super::identity::{Identity, directory_of, entries};
 
@@ -22,8 +25,12 @@ pub(super) struct Followed {
     pub live_name: PathBuf,
 }
 
+/// The files that match under a name that is not a rotation's. A rename does not end those.
+pub(super) type Wanted = Arc<Mutex<HashSet<Identity>>>;
+
 #[derive(Default)]
 pub(super) struct Rotations {
+    pub wanted: Wanted,
     look: u64,
     /// By the real clock, which dates files.
     started: Option<Duration>,
@@ -62,6 +69,9 @@ impl Rotations {
             }
             holder.is_some() || name.changed_at.is_some_and(|at| look - at <= 10 * LOOKS)
         });
+
+        let wanted = matched.iter().filter(|(path, _)| self.live_name(path, true).is_none());
+        *self.wanted.lock() = wanted.map(|&(_, identity)| identity).collect();
 
         let mut new = self.rotated_while_stopped();
         for (path, identity) in matched {

@@ -1,6 +1,6 @@
 //! Finds the files of a source, and opens each as a partition.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -89,7 +89,7 @@ impl<T: Send + 'static> Source for FileSource<T> {
             cx.add(FileId(Id::Named { path: files.paths[0].clone().into(), repeat: 0 }));
             return Ok(());
         }
-        let (mut repeats, mut matched) = (HashMap::new(), Vec::new());
+        let (mut repeats, mut matched, mut distinct) = (HashMap::new(), Vec::new(), HashSet::new());
         let (mut total, mut may_find_more) = ((!files.follows).then_some(0), false);
         for given in &files.paths {
             let listed = list(given, files.follows)?;
@@ -105,6 +105,9 @@ impl<T: Send + 'static> Source for FileSource<T> {
                     }
                     Listed::File(path, file) => {
                         total = total.map(|total| total + file.len());
+                        if path.canonicalize().is_ok_and(|real| !distinct.insert(real)) {
+                            tracing::warn!("{path:?} is among the inputs twice, and is read twice");
+                        }
                         let repeat = repeats.entry(path.clone()).and_modify(|count| *count += 1);
                         let repeat = *repeat.or_insert(0);
                         cx.add(FileId(Id::Named { path: path.into(), repeat }));
@@ -147,7 +150,8 @@ impl<T: Send + 'static> Source for FileSource<T> {
                 let live_name = resumed.or_else(|| Some(found.as_ref()?.live_name.clone()));
                 let live_name = live_name.ok_or("the file has neither a name nor a position")?;
                 let path = found.map_or_else(|| live_name.clone(), |found| found.path);
-                let follower = Follower::new(identity, live_name.clone());
+                let follower =
+                    Follower::new(identity, live_name.clone(), self.rotations.wanted.clone());
                 (on_disk(path, Some(identity)), live_name, Some(follower))
             }
         };

@@ -139,3 +139,25 @@ fn rotations_from_before_the_start_are_not_read() {
     job.advance(SECOND).unwrap();
     assert_eq!(output.take(), ["new"]);
 }
+
+#[test]
+fn a_file_that_is_renamed_to_another_wanted_name_is_still_followed() {
+    let folder = tempfile::tempdir().unwrap();
+    let [a, b] = ["a.log", "b.log"].map(|name| folder.path().join(name));
+    append(&a, "one\n");
+    let (mut job, output) = start(Files::new([folder.path()]).follow().lines()).unwrap();
+    fs::rename(a, &b).unwrap();
+    job.advance(60 * SECOND).unwrap();
+    append(&b, "two\n");
+    job.advance(SECOND).unwrap();
+    assert_eq!(output.take(), ["one", "two"]);
+}
+
+#[test]
+fn a_drain_does_not_drop_the_rows_of_a_file_that_lacks_a_column() {
+    let folder = tempfile::tempdir().unwrap();
+    append(&folder.path().join("a.csv"), "t,k\n1,a\n2,");
+    let files = Files::new([folder.path()]).follow().fields(["when"], |_| Ok(()));
+    let error = start(files).and_then(|(mut job, _)| job.drain()).unwrap_err().to_string();
+    assert!(error.contains("no column \"when\""), "{error}");
+}
