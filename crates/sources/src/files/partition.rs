@@ -147,7 +147,7 @@ impl<T: 'static> FilePartition<T> {
         let (mut file, name) = (self.file.lock(), self.live_name.display());
         let shared = file.stored.clone();
         let has_news = match &mut self.follower {
-            Some(follower) => follower.has_news(&mut shared.lock(), out.now())?,
+            Some(follower) => follower.has_news(&mut shared.lock(), out.now())? || self.is_draining,
             None => true,
         };
         let status = if has_news { file.read(out) } else { Ok(ReadStatus::Pending) };
