@@ -14,15 +14,21 @@ mod flow;
 #[doc(hidden)]
 mod graph;
 #[doc(hidden)]
+mod hashing;
+#[doc(hidden)]
 mod intake;
 #[doc(hidden)]
 mod node;
 mod report;
 mod run;
 #[doc(hidden)]
+mod saved;
+#[doc(hidden)]
 mod settings;
+mod storage;
 mod strategy;
 
+pub use connector::TwoPhaseSink;
 pub use connector::{
     Discovery, OpenContext, Origin, Original, ReadStatus, Reader, Sink, SinkContext, Source,
     SourceOutput, Unreadable, WithMetadata,
@@ -31,19 +37,22 @@ pub use data::{Data, Key};
 pub use error::Error;
 pub use report::Report;
 pub use run::{Job, JobHandle};
+pub use storage::Checkpoints;
 pub use strategy::WatermarkStrategy;
 
 /// What the other highwater crates build on. None of it is public API.
 #[doc(hidden)]
 pub mod plumbing {
-    pub use crate::exchange::{Exchange, KeyHasher, Router, SameWorker, owner_of};
+    pub use crate::exchange::{Exchange, Router, SameWorker};
     pub use crate::flow::{
         Batch, Build, Flow, Inlet, Operator, Output, Placement, Signal, SinkStage, Stage, Step,
         take_out,
     };
     pub use crate::graph::{Graph, Port};
+    pub use crate::hashing::{KeyHasher, owner_of};
     pub use crate::intake::{Retimer, SourcePlan};
     pub use crate::node::Node;
     pub use crate::run::Simulation;
+    pub use crate::saved::{StateReader, StateWriter};
     pub use crate::settings::Settings;
 }

@@ -47,7 +47,7 @@
 pub mod testing;
 
 pub use highwater_core::{
-    Data, Error, Job, JobHandle, Key, Original, Report, Unreadable, WatermarkStrategy,
+    Checkpoints, Data, Error, Job, JobHandle, Key, Original, Report, Unreadable, WatermarkStrategy,
 };
 pub use highwater_operators::{
     Aggregate, Aggregates, CountResult, CountWindowedStream, Emitter, KeySelector, KeyedStream,
@@ -71,7 +71,7 @@ pub mod sources {
 
 /// Where results go, and the trait for a sink of your own.
 pub mod sinks {
-    pub use highwater_core::{Sink, SinkContext};
+    pub use highwater_core::{Sink, SinkContext, TwoPhaseSink};
     pub use highwater_formats::{EventRow, OutputTimestamp};
     pub use highwater_sinks::*;
 }

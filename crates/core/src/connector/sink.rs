@@ -34,7 +34,8 @@ pub trait Sink<T>: Send + 'static {
         Ok(())
     }
 
-    /// Runs after each burst of records, so that none lingers in a buffer.
+    /// Runs after each burst of records, so that none lingers in a buffer, and before a checkpoint.
+    /// What has been flushed by then is not written again after a restart.
     fn flush(&mut self) -> Result<(), BoxError> {
         Ok(())
     }
@@ -51,6 +52,7 @@ pub struct SinkContext<'a> {
     pub(crate) timestamp: Option<Timestamp>,
     pub(crate) progress: Progress,
     pub(crate) now: Timestamp,
+    pub(crate) is_restored: bool,
     pub(crate) waker: &'a Waker,
 }
 
@@ -74,6 +76,12 @@ impl SinkContext<'_> {
     /// The job's wall clock, read once for each batch of records.
     pub fn now(&self) -> Timestamp {
         self.now
+    }
+
+    /// Whether the job started from a checkpoint. The output of earlier runs should then be kept.
+    /// Records written after that checkpoint will come again.
+    pub fn is_restored(&self) -> bool {
+        self.is_restored
     }
 
     /// Has [`Sink::is_ready`] asked again. It stays the same for the life of the sink.

@@ -34,6 +34,28 @@ pub trait Source: Send + 'static {
         cx: &OpenContext<'_>,
     ) -> Result<Self::Reader, BoxError>;
 
+    /// A durable checkpoint holds this position, which a reader of this run reported. A source can
+    /// now acknowledge upstream. It is called on a thread of its own, but still one call at a time.
+    fn checkpointed(
+        &mut self,
+        partition: &Self::Partition,
+        position: <Self::Reader as Reader>::Position,
+    ) -> Result<(), BoxError> {
+        let _ = (partition, position);
+        Ok(())
+    }
+
+    /// The checkpoint that the job starts from says that this partition has ended, at `position`.
+    /// It will not be opened. This follows the first [`discover`](Self::discover).
+    fn already_ended(
+        &mut self,
+        partition: &Self::Partition,
+        position: <Self::Reader as Reader>::Position,
+    ) -> Result<(), BoxError> {
+        let _ = (partition, position);
+        Ok(())
+    }
+
     /// What errors and reports call a partition.
     fn partition_name(&self, partition: &Self::Partition) -> String {
         format!("{partition:?}")

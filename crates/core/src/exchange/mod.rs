@@ -15,7 +15,7 @@ use crate::node::Node;
 use channel::Inbound;
 use inbox::Inbox;
 use outbox::Outbox;
-pub use router::{KeyHasher, Router, SameWorker, owner_of};
+pub use router::{Router, SameWorker};
 
 /// The meeting point of the tasks that feed an operator and the instances of that operator.
 pub struct Exchange<T> {

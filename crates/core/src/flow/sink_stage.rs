@@ -58,8 +58,13 @@ impl<T: Send, S: Sink<T>> Inlet<T> for SinkStage<T, S> {
         }
         step.running = Some(self.instance.index);
         let now = step.clock.now();
-        let mut cx =
-            SinkContext { timestamp: None, progress: self.progress, now, waker: &self.waker };
+        let mut cx = SinkContext {
+            timestamp: None,
+            progress: self.progress,
+            now,
+            is_restored: false,
+            waker: &self.waker,
+        };
         if let Some(make) = self.make.take() {
             self.sink.insert(make()).open(&cx)?;
         }

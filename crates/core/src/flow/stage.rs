@@ -9,6 +9,7 @@ use highwater_time::{BoxError, Clock, Timestamp, Watermark};
 
 use super::{Batch, Build, Flow, Inlet, Ration, Signal, Step};
 use crate::node::{Instance, Node};
+use crate::saved::{StateReader, StateWriter};
 
 const LATE_WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -36,6 +37,25 @@ pub trait Operator: Send + 'static {
     fn resume(&mut self, out: &mut Output<Self::Out, Self::Late>) -> Result<bool, BoxError> {
         let _ = out;
         Ok(true)
+    }
+
+    /// For an operator with state: its kind, and the settings that the state depends on, in words.
+    /// It is stored in checkpoints and compared on restore, so the wording can never change.
+    fn shape(&self) -> Option<String> {
+        None
+    }
+
+    /// Writes all state. It follows a [`resume`](Self::resume) that finished.
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        let _ = state;
+        Ok(())
+    }
+
+    /// Takes this instance's share of the saved state, before any other call. If there was a
+    /// watermark, [`advance`](Self::advance) follows with the highest that any instance had.
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        let _ = state;
+        Ok(())
     }
 
     /// How long until [`resume`](Self::resume) must run even without input.
