@@ -55,4 +55,5 @@ pub mod plumbing {
     pub use crate::run::Simulation;
     pub use crate::saved::{StateReader, StateWriter};
     pub use crate::settings::Settings;
+    pub use crate::storage::{Directory, Disk};
 }

@@ -1,7 +1,10 @@
 //! The user's settings for checkpoints.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use super::disk::{Disk, RealDisk};
 
 /// Where and how often a job saves its state. A job that starts with the same directory carries on
 /// from the latest checkpoint there, at any number of workers.
@@ -11,6 +14,9 @@ pub struct Checkpoints {
     pub(crate) directory: PathBuf,
     pub(crate) interval: Option<Duration>,
     pub(crate) discarded: Vec<String>,
+    pub(super) keep: usize,
+    pub(super) allows_fallback: bool,
+    pub(super) disk: Arc<dyn Disk>,
 }
 
 impl Checkpoints {
@@ -18,7 +24,14 @@ impl Checkpoints {
     /// while the job runs.
     pub fn new(directory: impl Into<PathBuf>) -> Self {
         let interval = Some(Duration::from_secs(10));
-        Self { directory: directory.into(), interval, discarded: Vec::new() }
+        Self {
+            directory: directory.into(),
+            interval,
+            discarded: Vec::new(),
+            keep: 3,
+            allows_fallback: false,
+            disk: Arc::new(RealDisk),
+        }
     }
 
     /// Sets the time from the end of one checkpoint to the start of the next. With `None`, they are
@@ -32,5 +45,25 @@ impl Checkpoints {
     pub fn discard_state(mut self, id: impl Into<String>) -> Self {
         self.discarded.push(id.into());
         self
+    }
+
+    /// Sets how many checkpoints are kept: at least 1, and 3 by default. The disk needs room for one
+    /// more, since the oldest is removed only once a new one is durable.
+    pub fn keep(self, count: usize) -> Self {
+        Self { keep: count, ..self }
+    }
+
+    /// Consents to starting from an older checkpoint if the latest is damaged. Output that was
+    /// committed since the older one may then be repeated. The job logs a warning, and lists the
+    /// damaged ones in `Report::skipped_checkpoints`.
+    ///
+    /// A job still refuses to start if all are damaged, or if it meets one of a newer format.
+    pub fn allow_fallback(self) -> Self {
+        Self { allows_fallback: true, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn on_disk(self, disk: Arc<dyn Disk>) -> Self {
+        Self { disk, ..self }
     }
 }

@@ -1,7 +1,10 @@
 //! Where checkpoints are kept.
 
 mod config;
+mod disk;
+mod format;
 mod store;
 
 pub use config::Checkpoints;
+pub use disk::{Directory, Disk};
 pub(crate) use store::Store;

@@ -34,7 +34,9 @@
 mod input;
 mod job;
 mod output;
+mod storage;
 
 pub use input::{TestInput, TestSource};
 pub use job::{TestJob, TestJobBuilder};
 pub use output::TestOutput;
+pub use storage::TestStorage;
