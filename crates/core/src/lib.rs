@@ -44,6 +44,7 @@ pub use strategy::WatermarkStrategy;
 #[doc(hidden)]
 pub mod plumbing {
     pub use crate::exchange::{Exchange, Router, SameWorker};
+    pub use crate::flow::{AtLeastOnce, Delivery, ExactlyOnce};
     pub use crate::flow::{
         Batch, Build, Flow, Inlet, Operator, Output, Placement, Signal, SinkStage, Stage, Step,
         take_out,

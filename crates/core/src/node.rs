@@ -9,6 +9,8 @@ use crossbeam_utils::CachePadded;
 use highwater_time::MetricGroup;
 use parking_lot::Mutex;
 
+use crate::saved::Totals;
+
 /// One operator, source or sink as the user wrote it.
 pub struct Node {
     index: usize,
@@ -41,8 +43,10 @@ impl Node {
         Instance { index: self.index, node: Arc::clone(self), counters }
     }
 
-    pub(crate) fn total(&self, counter: impl Fn(&Counters) -> &Counter) -> u64 {
-        self.instances.lock().iter().map(|counters| counter(counters).get()).sum()
+    pub(crate) fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
+        self.instances.lock().iter().for_each(|counters| totals += counters.totals());
+        totals
     }
 }
 
@@ -70,6 +74,18 @@ pub(crate) struct Counters {
     pub late: Counter,
     pub unreadable: Counter,
     pub written: Counter,
+}
+
+impl Counters {
+    pub fn totals(&self) -> Totals {
+        let Self { read, late, unreadable, written } = self;
+        Totals {
+            read: read.get(),
+            late: late.get(),
+            unreadable: unreadable.get(),
+            written: written.get(),
+        }
+    }
 }
 
 /// A count with one writer, which therefore needs no locked instruction.

@@ -1,56 +1,60 @@
 //! What a job has done.
 
 use std::fmt;
-use std::sync::Arc;
 
-use crate::node::{Counter, Counters, Node};
+use crate::saved::Totals;
 
-/// A job's counts of records.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A job's counts of records. After a restart they go on from those of the checkpoint.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
-    read: u64,
-    late: u64,
-    unreadable: u64,
-    written: u64,
+    pub(crate) totals: Totals,
+    pub(crate) restored_from: Option<u64>,
+    pub(crate) last_checkpoint: Option<u64>,
+    pub(crate) skipped_checkpoints: Vec<u64>,
 }
 
 impl Report {
-    pub(crate) fn of(nodes: &[Arc<Node>]) -> Self {
-        let total =
-            |counter: fn(&Counters) -> &Counter| nodes.iter().map(|n| n.total(counter)).sum();
-        Self {
-            read: total(|counters| &counters.read),
-            late: total(|counters| &counters.late),
-            unreadable: total(|counters| &counters.unreadable),
-            written: total(|counters| &counters.written),
-        }
-    }
-
     /// Records that the sources read, the late and the unreadable included.
     pub fn read(&self) -> u64 {
-        self.read
+        self.totals.read
     }
 
     /// Records that a source or an operator found late, whether or not they were split off. One
     /// that is late in two branches counts twice.
     pub fn late(&self) -> u64 {
-        self.late
+        self.totals.late
     }
 
     /// Records that were skipped or split off as unreadable.
     pub fn unreadable(&self) -> u64 {
-        self.unreadable
+        self.totals.unreadable
     }
 
     /// Records that the sinks took, all together.
     pub fn written(&self) -> u64 {
-        self.written
+        self.totals.written
+    }
+
+    /// The number of the checkpoint that the job started from.
+    pub fn restored_from(&self) -> Option<u64> {
+        self.restored_from
+    }
+
+    /// The number of the latest checkpoint that this run has completed. Numbers only rise.
+    pub fn last_checkpoint(&self) -> Option<u64> {
+        self.last_checkpoint
+    }
+
+    /// The damaged checkpoints that were passed over at the start, with your consent. Output that
+    /// they covered comes again.
+    pub fn skipped_checkpoints(&self) -> &[u64] {
+        &self.skipped_checkpoints
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { read, late, unreadable, written } = self;
+        let Totals { read, late, unreadable, written } = self.totals;
         write!(f, "{read} read, {late} late, {unreadable} unreadable, {written} written")
     }
 }

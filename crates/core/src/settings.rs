@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use highwater_time::TimeCharacteristic;
 
+use crate::storage::Checkpoints;
+
 /// Every worker has a channel to every other, so memory grows with the square of this.
 const MAX_WORKERS: usize = 256;
 const MAX_BATCH_SIZE: usize = 1 << 20;
@@ -19,6 +21,7 @@ pub struct Settings {
     /// Zero turns ticks off.
     pub watermark_interval: Duration,
     pub time: TimeCharacteristic,
+    pub checkpoints: Option<Checkpoints>,
     /// Seeds every hash of a key.
     pub seed: u64,
 }
@@ -31,6 +34,7 @@ impl Default for Settings {
             channel_capacity: 16,
             watermark_interval: Duration::from_millis(200),
             time: TimeCharacteristic::Event,
+            checkpoints: None,
             seed: RandomState::new().hash_one(()),
         }
     }

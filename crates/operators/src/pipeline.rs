@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::plumbing::Graph;
-use highwater_core::{Error, Job, Report, Source};
+use highwater_core::{Checkpoints, Error, Job, Report, Source};
 use highwater_time::TimeCharacteristic;
 
 use crate::Stream;
@@ -56,6 +56,15 @@ impl Pipeline {
     /// The time that windows and timers follow.
     pub fn get_time_characteristic(&self) -> TimeCharacteristic {
         self.graph.configure(|settings| settings.time)
+    }
+
+    /// Saves the job's state now and then, and starts from the latest that was saved.
+    ///
+    /// Every source, stateful operator and exactly-once sink then needs an [id](Stream::id).
+    /// [`spawn`](Self::spawn) reads the checkpoint, so it waits for the disk.
+    pub fn checkpoints(self, checkpoints: Checkpoints) -> Self {
+        self.graph.configure(|settings| settings.checkpoints = Some(checkpoints));
+        self
     }
 
     /// Adds a source, and returns the stream of its records.

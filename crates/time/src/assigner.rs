@@ -10,7 +10,7 @@ use crate::{Backlog, BoxError, MetricGroup, Timestamp};
 /// One assigner serves every partition, each with a [`State`](Self::State) of its own. An assigner
 /// that needs no state is simpler as a closure for `Stream::timestamps` or `timestamps_with`.
 pub trait TimestampAssigner<T>: Send + Sync + 'static {
-    /// What the assigner remembers about one partition.
+    /// What the assigner remembers about one partition. It goes into checkpoints.
     type State: Clone + Send + Serialize + DeserializeOwned + 'static;
 
     /// Makes a new partition's state, before its first record.

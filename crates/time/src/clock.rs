@@ -65,6 +65,11 @@ pub struct Stopwatch {
 }
 
 impl Stopwatch {
+    /// A stopped watch that shows `total`.
+    pub fn showing(total: Duration) -> Self {
+        Self { banked: total, since: None }
+    }
+
     /// Starts or stops it at the clock reading `at`. Repeating either changes nothing.
     pub fn set_running(&mut self, running: bool, at: Duration) {
         *self = Self { banked: self.read(at), since: running.then_some(at) };

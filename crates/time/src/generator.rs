@@ -12,7 +12,7 @@ use crate::{BoxError, MetricGroup, Timestamp};
 /// One generator serves every partition, each with a [`State`](Self::State) of its own. Its
 /// methods run on a worker and must not block.
 pub trait WatermarkGenerator<T>: Send + Sync + 'static {
-    /// What the generator remembers about one partition.
+    /// What the generator remembers about one partition. It goes into checkpoints.
     type State: Clone + Send + Serialize + DeserializeOwned + 'static;
 
     /// Makes a new partition's state, before its first record.
@@ -91,7 +91,7 @@ impl WatermarkContext {
     }
 
     /// A clock that never jumps, for measuring waits. Only differences between readings mean
-    /// anything.
+    /// anything. Across a restart it goes on from its checkpoint, so downtime does not count.
     #[inline]
     pub fn elapsed(&self) -> Duration {
         self.elapsed

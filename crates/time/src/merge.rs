@@ -80,6 +80,17 @@ impl Merge {
         (self.merged != before).then_some(self.merged)
     }
 
+    /// Raises the merged watermark to one that it had before a restart.
+    pub fn resume_at(&mut self, watermark: Option<Watermark>) {
+        self.merged.watermark = self.merged.watermark.max(watermark);
+        // Inputs that are now behind must all drop out before the lowest is looked at again.
+        let behind = (0..self.inputs.len()).filter(|&i| self.inputs[i].watermark < watermark);
+        behind.for_each(|input| self.counted.set(input, None));
+        if let Some(&first) = self.inputs.first() {
+            self.apply(0, first);
+        }
+    }
+
     fn apply(&mut self, input: usize, new: Progress) {
         let is_active = |progress: Progress| !progress.idle && !progress.has_ended();
         let old = std::mem::replace(&mut self.inputs[input], new);
@@ -93,7 +104,8 @@ impl Merge {
             Some(Reverse(highest)) => (highest, true),
             None => (Some(Watermark::END), false),
         };
-        self.merged = Progress { watermark: self.merged.watermark.max(reached), idle };
+        let watermark = self.merged.watermark.max(reached);
+        self.merged = Progress { watermark, idle: idle && watermark != Some(Watermark::END) };
     }
 }
 

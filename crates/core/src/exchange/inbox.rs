@@ -1,10 +1,10 @@
 //! The task that reads channels and feeds a chain.
 
-use highwater_time::BoxError;
+use highwater_time::{BoxError, Watermark};
 
 use super::channel::{Inbound, Message};
 use super::input_merge::InputMerge;
-use crate::flow::{Flow, Inlet, Signal, Step, Task};
+use crate::flow::{Event, Flow, Inlet, Keeper, Signal, Step, Task};
 use crate::node::Instance;
 
 type Connect<T> = Box<dyn FnOnce() -> Vec<Inbound<T>> + Send>;
@@ -17,19 +17,71 @@ pub(super) struct Inbox<T> {
     merge: InputMerge,
     chain: Box<dyn Inlet<T>>,
     instance: Instance,
+    /// Saves the merged watermark.
+    keeper: Option<Keeper>,
+    /// The channels that have delivered the barrier, and are not read until all have.
+    waiting: Vec<bool>,
+    is_passing_barrier: bool,
 }
 
 impl<T> Inbox<T> {
-    pub fn new(connect: Connect<T>, chain: Box<dyn Inlet<T>>, instance: Instance) -> Self {
-        let (connect, merge) = (Some(connect), InputMerge::default());
-        Self { connect, channels: Vec::new(), turn: 0, merge, chain, instance }
+    pub fn new(
+        connect: Connect<T>,
+        chain: Box<dyn Inlet<T>>,
+        instance: Instance,
+        keeper: Option<Keeper>,
+    ) -> Self {
+        let (connect, merge, channels, waiting) =
+            (Some(connect), InputMerge::default(), Vec::new(), Vec::new());
+        Self {
+            connect,
+            channels,
+            turn: 0,
+            merge,
+            chain,
+            instance,
+            keeper,
+            waiting,
+            is_passing_barrier: false,
+        }
     }
 
     fn receive(&mut self) -> Option<Message<T>> {
         (0..self.channels.len()).find_map(|_| {
             self.turn = if self.turn + 1 < self.channels.len() { self.turn + 1 } else { 0 };
-            self.channels[self.turn].receive()
+            if self.waiting[self.turn] { None } else { self.channels[self.turn].receive() }
         })
+    }
+
+    /// Takes a signal from the channel just read, and returns the one to send on.
+    fn combine(&mut self, signal: Signal, step: &Step<'_>) -> Result<Option<Signal>, BoxError> {
+        let merged = signal.progress().and_then(|progress| self.merge.update(self.turn, progress));
+        if let Signal::Progress(_) = signal {
+            return Ok(merged.map(Signal::Progress));
+        }
+        self.waiting[self.turn] = true;
+        if self.waiting.contains(&false) {
+            return Ok(None);
+        }
+        self.waiting.fill(false);
+        if let Signal::Barrier(_) = signal {
+            self.is_passing_barrier = true;
+            let watermark = self.merge.progress().watermark;
+            if let Some(keeper) = &self.keeper {
+                keeper.save(step, |state| state.put::<Option<Watermark>>(&watermark))?;
+            }
+            return Ok(Some(signal));
+        }
+        // The highest, so that no window that one of the old instances had fired opens again.
+        if let Some(keeper) = &mut self.keeper {
+            let saved = keeper.restore(|state| {
+                state
+                    .entries::<Option<Watermark>>()
+                    .try_fold(None, |highest, next| Ok(highest.max(next?)))
+            })?;
+            self.merge.resume_at(saved.flatten());
+        }
+        Ok(Some(Signal::Restored(self.merge.progress())))
     }
 }
 
@@ -37,20 +89,24 @@ impl<T: Send> Task for Inbox<T> {
     fn step(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
         if let Some(connect) = self.connect.take() {
             self.channels = connect();
+            self.waiting = vec![false; self.channels.len()];
             self.merge = InputMerge::new(self.channels.iter().map(|channel| &channel.path));
         }
         let mut flow = self.chain.drain(step)?;
-        while flow == Flow::Drained
-            && step.has_fuel()
-            && let Some(Message { mut batch, signal }) = self.receive()
-        {
-            step.begin(&self.instance);
-            let merged = match signal {
-                Some(Signal::Progress(progress)) => self.merge.update(self.turn, progress),
-                None => None,
+        while flow == Flow::Drained {
+            if std::mem::take(&mut self.is_passing_barrier) {
+                step.progressed = true;
+                step.requests.tell(Event::Passed);
+            }
+            let Some(Message { mut batch, signal }) =
+                step.has_fuel().then(|| self.receive()).flatten()
+            else {
+                break;
             };
-            if !batch.is_empty() || merged.is_some() {
-                self.chain.deliver(&mut batch, merged.map(Signal::Progress));
+            step.begin(&self.instance);
+            let signal = signal.map(|signal| self.combine(signal, step)).transpose()?.flatten();
+            if !batch.is_empty() || signal.is_some() {
+                self.chain.deliver(&mut batch, signal);
                 self.channels[self.turn].recycle(batch);
                 flow = self.chain.drain(step)?;
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use highwater_time::{Merge, Progress};
+use highwater_time::{Merge, Progress, Watermark};
 
 use crate::flow::{Lineage, Path};
 
@@ -80,6 +80,10 @@ impl InputMerge {
 
     pub fn progress(&self) -> Progress {
         self.merge.progress()
+    }
+
+    pub fn resume_at(&mut self, watermark: Option<Watermark>) {
+        self.merge.resume_at(watermark);
     }
 
     pub fn update(&mut self, channel: usize, mut progress: Progress) -> Option<Progress> {

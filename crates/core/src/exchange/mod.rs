@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::flow::{Build, Inlet, Lineage, Placement, Task};
+use crate::flow::{Build, INPUTS, Inlet, Keeper, Lineage, Placement, Task};
 use crate::node::Node;
 use channel::Inbound;
 use inbox::Inbox;
@@ -55,10 +55,12 @@ impl<T: Send + 'static> Exchange<T> {
     pub(crate) fn receiver(
         self: &Arc<Self>,
         chain: Box<dyn Inlet<T>>,
-        build: &Build<'_>,
+        owner: &Arc<Node>,
+        build: &mut Build<'_>,
     ) -> Box<dyn Task> {
         let (exchange, instance) = (Arc::clone(self), build.instance);
         let connect = move || std::mem::take(&mut exchange.inbound.lock()[instance]);
-        Box::new(Inbox::new(Box::new(connect), chain, self.node.new_instance()))
+        let keeper = Keeper::new(owner, INPUTS, "a watermark".into(), build);
+        Box::new(Inbox::new(Box::new(connect), chain, owner.new_instance(), keeper))
     }
 }

@@ -5,7 +5,7 @@ use std::task::Waker;
 
 use highwater_time::Clock;
 
-use super::{Lineage, Path, Task};
+use super::{Lineage, Path, Restore, Task};
 use crate::settings::Settings;
 
 /// Where the instances of a task run.
@@ -23,6 +23,9 @@ pub struct Build<'a> {
     pub clock: &'a Clock,
     /// Which instance of its task this is.
     pub instance: usize,
+    pub(crate) instances: usize,
+    /// Present in a job with checkpoints.
+    pub(crate) restore: Option<Restore>,
     /// Where the watermarks come from, at this point of the chain.
     pub(crate) lineage: Arc<Lineage>,
     paths: usize,
@@ -40,6 +43,8 @@ impl<'a> Build<'a> {
             settings,
             clock,
             instance: 0,
+            instances: 0,
+            restore: None,
             lineage: Arc::new(Lineage::Root((0, 0))),
             paths: 0,
             thread: 0,
@@ -47,6 +52,10 @@ impl<'a> Build<'a> {
             wakers,
             tasks,
         }
+    }
+
+    pub(crate) fn is_resuming(&self) -> bool {
+        self.restore.as_ref().is_some_and(|restore| restore.is_resuming)
     }
 
     /// Wakes the thread of the task being made.
@@ -91,6 +100,7 @@ impl<'a> Build<'a> {
         mut make: impl FnMut(&mut Self) -> Box<dyn Task>,
     ) {
         self.heads += 1;
+        self.instances = self.threads(placement).len();
         let lineage = lineage.cloned().unwrap_or_else(|| Arc::new(Lineage::Root((self.heads, 0))));
         for (instance, thread) in self.threads(placement).enumerate() {
             (self.instance, self.thread) = (instance, thread);

@@ -10,6 +10,20 @@ pub type Batch<T> = Vec<(Timestamp, T)>;
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
     Progress(Progress),
+    /// The first signal of a job that starts from a checkpoint. Like a barrier, it passes a task
+    /// only once it has come on every channel.
+    Restored(Progress),
+    /// All that came before is in the checkpoint with this number, and nothing that comes after.
+    Barrier(u64),
+}
+
+impl Signal {
+    pub fn progress(self) -> Option<Progress> {
+        match self {
+            Self::Progress(progress) | Self::Restored(progress) => Some(progress),
+            Self::Barrier(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,20 +1,26 @@
 //! How batches and watermarks move along the chain of operators inside one task.
 
 mod build;
+mod delivery;
 mod inlet;
 mod lineage;
 mod ration;
+mod requests;
+mod restore;
 mod sink_stage;
 mod stage;
 mod task;
 mod tee;
 
 pub use build::{Build, Placement};
+pub use delivery::{AtLeastOnce, Delivery, ExactlyOnce};
 pub use inlet::{Batch, Flow, Inlet, Signal, take_out};
 pub(crate) use lineage::{Lineage, Path};
 pub(crate) use ration::Ration;
+pub(crate) use requests::{Event, Notice, Requests};
+pub(crate) use restore::{INPUTS, Keeper, Restore};
 pub use sink_stage::SinkStage;
 pub use stage::{Operator, Output, Stage};
 pub use task::Step;
-pub(crate) use task::{Requests, Task};
+pub(crate) use task::Task;
 pub(crate) use tee::{CopyBatch, Tee};

@@ -3,73 +3,72 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Waker;
 
-use highwater_time::{BoxError, Progress};
+use highwater_time::{BoxError, Progress, Timestamp};
 
-use super::{Batch, Build, Flow, Inlet, Signal, Step};
-use crate::connector::{Sink, SinkContext};
+use super::{Batch, Build, Delivery, Event, Flow, Inlet, Keeper, Signal, Step};
+use crate::connector::SinkContext;
 use crate::node::{Instance, Node};
+use crate::saved::StateWriter;
 
-pub struct SinkStage<T, S> {
+pub struct SinkStage<T, D> {
     /// Runs in the first step, where a panic is caught.
-    make: Option<Box<dyn FnOnce() -> S + Send>>,
-    /// Absent before the first step and after the end.
-    sink: Option<S>,
+    make: Option<Box<dyn FnOnce() -> D + Send>>,
+    /// Absent before the first step, and after an end that no checkpoint has to commit.
+    sink: Option<D>,
     instance: Instance,
     waker: Waker,
     has_timestamps: bool,
-    input: VecDeque<(highwater_time::Timestamp, T)>,
+    is_restored: bool,
+    input: VecDeque<(Timestamp, T)>,
     signal: Option<Signal>,
     progress: Progress,
     unflushed: bool,
+    /// Present for a two-phase sink in a job with checkpoints.
+    keeper: Option<Keeper>,
+    /// The checkpoint that the sink has prepared for.
+    uncommitted: Option<u64>,
 }
 
-impl<T, S: Sink<T>> SinkStage<T, S> {
+impl<T, D: Delivery<T>> SinkStage<T, D> {
     pub fn new(
-        make: impl FnOnce() -> S + Send + 'static,
+        make: impl FnOnce() -> D + Send + 'static,
         node: &Arc<Node>,
         has_timestamps: bool,
-        build: &Build<'_>,
+        build: &mut Build<'_>,
     ) -> Self {
+        let shape = D::IS_TWO_PHASE.then(|| "an exactly-once sink".to_owned());
         Self {
             make: Some(Box::new(make)),
             sink: None,
             instance: node.new_instance(),
             waker: build.waker(),
             has_timestamps,
+            is_restored: build.is_resuming(),
             input: VecDeque::new(),
             signal: None,
             progress: Progress::default(),
             unflushed: false,
+            keeper: shape.and_then(|shape| Keeper::new(node, "sink", shape, build)),
+            uncommitted: None,
         }
     }
-}
 
-impl<T: Send, S: Sink<T>> Inlet<T> for SinkStage<T, S> {
-    fn deliver(&mut self, batch: &mut Batch<T>, signal: Option<Signal>) {
-        *batch = mem::replace(&mut self.input, mem::take(batch).into()).into();
-        self.signal = signal;
-    }
-
-    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
-        if self.make.is_none() && self.input.is_empty() && self.signal.is_none() {
-            return Ok(Flow::Drained);
-        }
-        step.running = Some(self.instance.index);
-        let now = step.clock.now();
-        let mut cx = SinkContext {
-            timestamp: None,
-            progress: self.progress,
-            now,
-            is_restored: false,
-            waker: &self.waker,
-        };
+    /// Writes while the sink takes records, and returns whether that was all of them.
+    fn write(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
+        let (now, is_restored, waker) = (step.clock.now(), self.is_restored, &self.waker);
+        let mut cx =
+            SinkContext { timestamp: None, progress: self.progress, now, is_restored, waker };
         if let Some(make) = self.make.take() {
-            self.sink.insert(make()).open(&cx)?;
+            let sink = self.sink.insert(make());
+            let restore = |keeper: &mut Keeper| keeper.restore(|saved| sink.open(Some(saved), &cx));
+            if self.keeper.as_mut().map(restore).transpose()?.flatten().is_none() {
+                sink.open(None, &cx)?;
+            }
         }
-        let Some(sink) = &mut self.sink else { return Ok(Flow::Drained) };
-
+        let Some(sink) = &mut self.sink else { return Ok(true) };
         let waiting = self.input.len();
         // The check for a stop is here because one slow sink can take minutes over a batch.
         while !self.input.is_empty()
@@ -85,18 +84,58 @@ impl<T: Send, S: Sink<T>> Inlet<T> for SinkStage<T, S> {
             (self.unflushed, step.progressed) = (true, true);
         }
         if !self.input.is_empty() {
-            return Ok(Flow::Held);
+            return Ok(false);
         }
-
-        if let Some(Signal::Progress(progress)) = self.signal.take() {
-            step.progressed = true;
+        if let Some(progress) =
+            self.signal.and_then(Signal::progress).filter(|&new| new != self.progress)
+        {
             self.progress = progress;
             sink.on_progress(&SinkContext { timestamp: None, progress, ..cx })?;
-            if progress.has_ended() {
-                sink.flush()?;
+            if progress.has_ended() && self.keeper.is_none() {
                 sink.finish()?;
                 self.sink = None;
             }
+        }
+        Ok(true)
+    }
+
+    fn prepare(&mut self, number: u64, step: &Step<'_>) -> Result<(), BoxError> {
+        step.requests.count(&self.instance);
+        let Some(sink) = &mut self.sink else { return Ok(()) };
+        let Some(keeper) = &self.keeper else { return sink.prepare(&mut StateWriter::default()) };
+        keeper.save(step, |state| sink.prepare(state))?;
+        self.uncommitted = Some(number);
+        step.requests.tell(Event::Prepared);
+        Ok(())
+    }
+}
+
+impl<T: Send, D: Delivery<T>> Inlet<T> for SinkStage<T, D> {
+    fn deliver(&mut self, batch: &mut Batch<T>, signal: Option<Signal>) {
+        *batch = mem::replace(&mut self.input, mem::take(batch).into()).into();
+        self.signal = signal;
+    }
+
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
+        let is_durable =
+            |number: &mut u64| step.requests.durable.load(Ordering::Acquire) >= *number;
+        if self.uncommitted.take_if(is_durable).is_some()
+            && let Some(sink) = &mut self.sink
+        {
+            (step.running, step.progressed) = (Some(self.instance.index), true);
+            sink.commit()?;
+            step.requests.tell(Event::Committed);
+        }
+        if self.make.is_none() && self.input.is_empty() && self.signal.is_none() {
+            return Ok(Flow::Drained);
+        }
+        step.running = Some(self.instance.index);
+        if !self.write(step)? {
+            return Ok(Flow::Held);
+        }
+        step.progressed |= self.signal.is_some();
+        if let Some(Signal::Barrier(number)) = self.signal.take() {
+            self.prepare(number, step)?;
         }
         Ok(Flow::Drained)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use highwater_time::{BoxError, Clock, Timestamp, Watermark};
 
-use super::{Batch, Build, Flow, Inlet, Ration, Signal, Step};
+use super::{Batch, Build, Flow, Inlet, Keeper, Ration, Signal, Step};
 use crate::node::{Instance, Node};
 use crate::saved::{StateReader, StateWriter};
 
@@ -112,6 +112,7 @@ impl<O, L> Output<O, L> {
 pub struct Stage<O: Operator> {
     operator: O,
     instance: Instance,
+    keeper: Option<Keeper>,
     input: Batch<O::In>,
     /// The part of the delivered batch that is beyond the ration.
     withheld: VecDeque<(Timestamp, O::In)>,
@@ -132,9 +133,10 @@ impl<O: Operator> Stage<O> {
         node: &Arc<Node>,
         next: Box<dyn Inlet<O::Out>>,
         late: Option<Box<dyn Inlet<O::Late>>>,
-        build: &Build<'_>,
+        build: &mut Build<'_>,
     ) -> Self {
         Self {
+            keeper: operator.shape().and_then(|shape| Keeper::new(node, "operator", shape, build)),
             operator,
             instance: node.new_instance(),
             input: Vec::new(),
@@ -187,7 +189,7 @@ impl<O: Operator> Stage<O> {
         if self.unfinished || !self.input.is_empty() || !self.withheld.is_empty() {
             return Ok(false);
         }
-        if let Some(Signal::Progress(progress)) = self.signal
+        if let Some(progress) = self.signal.and_then(Signal::progress)
             && progress.watermark > self.watermark
             && let Some(watermark) = progress.watermark
         {
@@ -206,7 +208,7 @@ impl<O: Operator> Stage<O> {
             self.next_late_warning = clock.elapsed() + LATE_WARNING_INTERVAL;
             tracing::warn!(
                 operator = %self.instance.node,
-                dropped = self.instance.node.total(|counters| &counters.late),
+                dropped = self.instance.node.totals().late,
                 timestamp = %self.out.late[0].0,
                 watermark = ?self.watermark,
                 "dropping late records; allow more lag, or collect them with split_late",
@@ -242,9 +244,18 @@ impl<O: Operator> Inlet<O::In> for Stage<O> {
             if !step.begin(&self.instance) {
                 break;
             }
+            if let (Some(Signal::Restored(_)), Some(keeper)) = (self.signal, &mut self.keeper) {
+                keeper.restore(|state| self.operator.restore(state))?;
+            }
             let signal = if self.work_on_ration(step)? { self.signal.take() } else { None };
             if !self.out.late.is_empty() {
                 self.count_late(step.clock);
+            }
+            if let Some(Signal::Barrier(_)) = signal {
+                step.requests.count(&self.instance);
+                self.keeper
+                    .iter()
+                    .try_for_each(|keeper| keeper.save(step, |state| self.operator.save(state)))?;
             }
             self.next.deliver(&mut self.out.records, signal);
             self.late.deliver(&mut self.out.late, signal);

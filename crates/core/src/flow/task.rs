@@ -1,10 +1,10 @@
 //! The unit of scheduling, and what it gets for one step.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use highwater_time::{BoxError, Clock};
 
+use super::Requests;
 use crate::node::Instance;
 
 /// One instance of the chain of operators between two exchanges.
@@ -12,22 +12,6 @@ pub(crate) trait Task: Send {
     /// Does a bounded slice of work without blocking. Returns whether the end of the input has
     /// gone all the way through.
     fn step(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError>;
-}
-
-/// What the job's owner has asked of the tasks.
-#[derive(Default)]
-pub(crate) struct Requests {
-    pub drain: AtomicBool,
-    pub stop: AtomicBool,
-    /// How many watermark ticks have been asked for, outside the interval.
-    pub ticks: AtomicU64,
-}
-
-impl Requests {
-    #[inline]
-    pub fn is_stopping(&self) -> bool {
-        self.stop.load(Ordering::Acquire)
-    }
 }
 
 /// One step of one task.

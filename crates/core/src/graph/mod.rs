@@ -44,6 +44,13 @@ pub(crate) struct Plan {
     pub own_threads: usize,
 }
 
+impl Plan {
+    /// The workers, then the sinks' threads, then the coordinator of checkpoints.
+    pub fn threads(&self) -> usize {
+        self.settings.workers + self.own_threads + usize::from(self.settings.checkpoints.is_some())
+    }
+}
+
 impl Graph {
     pub fn configure<R>(&self, change: impl FnOnce(&mut Settings) -> R) -> R {
         change(&mut self.0.lock().plan.settings)
@@ -96,13 +103,14 @@ impl Graph {
     pub fn exchange<T: Send + 'static>(
         &self,
         node: &Arc<Node>,
+        routing: &Arc<Node>,
         placement: Placement,
     ) -> (Arc<Exchange<T>>, Port<T>) {
-        let ends = (Arc::new(Exchange::new(Arc::clone(node), placement)), Port::default());
-        let (exchange, port) = ends.clone();
+        let ends = (Arc::new(Exchange::new(Arc::clone(routing), placement)), Port::default());
+        let ((exchange, port), node) = (ends.clone(), Arc::clone(node));
         self.add_head(move |build| {
             build.add_task(placement, Some(&exchange.lineage), |build| {
-                exchange.receiver(port.build(build), build)
+                exchange.receiver(port.build(build), &node, build)
             });
         });
         ends

@@ -5,17 +5,22 @@ use std::task::Waker;
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
-use highwater_time::BoxError;
+use highwater_time::{BoxError, Watermark};
 use parking_lot::Mutex;
 
 use super::feed::{Feed, PartitionId};
-use crate::flow::Step;
+use super::saved::{SavedPartition, SavedSource};
+use crate::flow::{Keeper, Step};
 
 pub(super) type SharedFeed<T> = Arc<Mutex<Box<dyn Feed<T>>>>;
 
+type Share = (PartitionId, Option<SavedPartition>);
+
 /// One instance's share of a discovery.
 pub(super) struct Assignment {
-    pub partitions: Vec<PartitionId>,
+    pub partitions: Vec<Share>,
+    /// Where the source's watermark stood at the checkpoint.
+    pub reached: Option<Watermark>,
     pub is_last: bool,
     pub receipt: Option<Arc<Receipt>>,
 }
@@ -37,9 +42,10 @@ pub(super) struct Dealer {
     /// Who gets partition 0. It differs by source, so that small sources spread over the workers.
     first: usize,
     has_dealt: bool,
+    reached: Option<Watermark>,
     due: Option<Duration>,
     receipt: Weak<Receipt>,
-    withheld: Vec<(usize, Vec<PartitionId>)>,
+    withheld: Vec<(usize, Vec<Share>)>,
 }
 
 impl Dealer {
@@ -48,6 +54,7 @@ impl Dealer {
             instances,
             first,
             has_dealt: false,
+            reached: None,
             due: Some(Duration::ZERO),
             receipt: Weak::new(),
             withheld: Vec::new(),
@@ -57,13 +64,14 @@ impl Dealer {
     pub fn poll<T>(
         &mut self,
         feed: &SharedFeed<T>,
+        keeper: Option<&mut Keeper>,
         draining: bool,
         elapsed: Duration,
         step: &mut Step<'_>,
     ) -> Result<(), BoxError> {
         if self.withheld.is_empty() && self.due.is_some_and(|due| draining || due <= elapsed) {
             step.progressed = true;
-            let (found, again_in) = feed.lock().discover()?;
+            let (found, again_in) = self.discover(&mut **feed.lock(), keeper)?;
             // A wait of zero would keep a virtual clock from ever moving.
             let wait =
                 again_in.filter(|_| !draining).map(|wait| wait.max(Duration::from_millis(1)));
@@ -82,10 +90,32 @@ impl Dealer {
         Ok(())
     }
 
-    fn deal(&mut self, found: Vec<PartitionId>) {
+    /// The first discovery also finds all that the checkpoint holds.
+    fn discover<T>(
+        &mut self,
+        feed: &mut dyn Feed<T>,
+        keeper: Option<&mut Keeper>,
+    ) -> Result<(Vec<Share>, Option<Duration>), BoxError> {
+        let saved = keeper.map(|keeper| keeper.restore(SavedSource::read)).transpose()?.flatten();
+        let SavedSource { partitions, reached } = saved.unwrap_or_default();
+        self.reached = reached;
+        let keys: Vec<&[u8]> = partitions.iter().map(|partition| &partition.key[..]).collect();
+        let (found, again_in) = feed.base().discover(&keys)?;
+        for (id, saved) in found.iter().zip(&partitions) {
+            if let (Some(reader), None) = (&saved.reader, &saved.time) {
+                feed.base()
+                    .already_ended(id.number, &reader.position)
+                    .map_err(|error| id.blame(error))?;
+            }
+        }
+        let mut saved = partitions.into_iter();
+        Ok((found.into_iter().map(|id| (id, saved.next())).collect(), again_in))
+    }
+
+    fn deal(&mut self, found: Vec<Share>) {
         let mut shares = vec![Vec::new(); self.instances.len()];
-        for id in found {
-            shares[(self.first + id.number) % self.instances.len()].push(id);
+        for share in found {
+            shares[(self.first + share.0.number) % self.instances.len()].push(share);
         }
         let receipt = Arc::new(Receipt(self.instances[0].1.clone()));
         self.receipt = Arc::downgrade(&receipt);
@@ -99,10 +129,15 @@ impl Dealer {
         }
     }
 
-    fn send(&self, instance: usize, partitions: Vec<PartitionId>, receipt: Option<Arc<Receipt>>) {
+    fn send(&self, instance: usize, partitions: Vec<Share>, receipt: Option<Arc<Receipt>>) {
         let (sender, waker) = &self.instances[instance];
         // An instance is gone only once the job is stopping.
-        let _ = sender.send(Assignment { partitions, is_last: self.due.is_none(), receipt });
+        let _ = sender.send(Assignment {
+            partitions,
+            reached: self.reached,
+            is_last: self.due.is_none(),
+            receipt,
+        });
         waker.wake_by_ref();
     }
 }

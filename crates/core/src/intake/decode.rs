@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use highwater_time::BoxError;
 
-use super::feed::{FeedReader, Layer};
+use super::feed::FeedReader;
+use super::layer::Layer;
 use crate::connector::{Harvest, ReadStatus, SourceOutput};
 
 pub(super) struct Decode<F>(pub Arc<F>);

@@ -7,7 +7,13 @@ use std::time::Duration;
 
 use highwater_time::BoxError;
 
+use serde_bytes::ByteBuf;
+
+use super::saved::SavedReader;
+use crate::Data;
 use crate::connector::{Discovery, OpenContext, Origin, ReadStatus, Reader, Source, SourceOutput};
+use crate::error::Located;
+use crate::saved::{StateWriter, take};
 
 /// A partition, numbered in the order of discovery.
 #[derive(Clone)]
@@ -16,12 +22,39 @@ pub(crate) struct PartitionId {
     pub name: Arc<str>,
 }
 
-pub(crate) trait Feed<T>: Send {
-    /// The partitions not seen before, and when to look again.
-    fn discover(&mut self) -> Result<(Vec<PartitionId>, Option<Duration>), BoxError>;
+impl PartitionId {
+    /// Adds the partition's name to an error, unless it has it already.
+    pub fn blame(&self, cause: BoxError) -> BoxError {
+        if cause.to_string().starts_with(&*self.name) {
+            return cause;
+        }
+        Box::new(Located { place: self.name.to_string(), cause, advice: "" })
+    }
+}
 
-    fn open(&mut self, id: &PartitionId, waker: &Waker)
-    -> Result<Box<dyn FeedReader<T>>, BoxError>;
+pub(crate) trait Feed<T>: Send {
+    /// Each layer takes its state from the front of `saved.layers`.
+    fn open(
+        &mut self,
+        id: &PartitionId,
+        saved: Option<&mut SavedReader>,
+        waker: &Waker,
+    ) -> Result<Box<dyn FeedReader<T>>, BoxError>;
+
+    /// The source itself, beneath whatever decodes and stamps its records.
+    fn base(&mut self) -> &mut dyn BaseFeed;
+}
+
+/// The part of a [`Source`] that has nothing to do with its records. Partitions go by number.
+pub(crate) trait BaseFeed {
+    /// The partitions not seen before, led by those with the `saved` keys, and when to look again.
+    fn discover(
+        &mut self,
+        saved: &[&[u8]],
+    ) -> Result<(Vec<PartitionId>, Option<Duration>), BoxError>;
+    fn key(&self, number: usize) -> Result<ByteBuf, BoxError>;
+    fn checkpointed(&mut self, number: usize, position: &[u8]) -> Result<(), BoxError>;
+    fn already_ended(&mut self, number: usize, position: &[u8]) -> Result<(), BoxError>;
 }
 
 pub(crate) trait FeedReader<T>: Send {
@@ -30,6 +63,8 @@ pub(crate) trait FeedReader<T>: Send {
 
     /// Where a record of the latest read came from.
     fn origin(&self, index: usize) -> Origin;
+
+    fn save(&self) -> Result<SavedReader, BoxError>;
 
     /// The source's own reader, beneath whatever decodes and stamps its records.
     fn base(&mut self) -> &mut dyn BaseReader;
@@ -53,9 +88,18 @@ impl<S: Source> SourceFeed<S> {
     }
 }
 
-impl<S: Source> Feed<S::Item> for SourceFeed<S> {
-    fn discover(&mut self) -> Result<(Vec<PartitionId>, Option<Duration>), BoxError> {
-        let mut found = Vec::new();
+fn encoded<V: Data>(value: &V) -> Result<ByteBuf, BoxError> {
+    let mut writer = StateWriter::default();
+    writer.put::<V>(value).map(|()| writer.bytes.into())
+}
+
+impl<S: Source> BaseFeed for SourceFeed<S> {
+    fn discover(
+        &mut self,
+        saved: &[&[u8]],
+    ) -> Result<(Vec<PartitionId>, Option<Duration>), BoxError> {
+        let mut found =
+            saved.iter().map(|&(mut key)| take(&mut key)).collect::<Result<Vec<_>, _>>()?;
         let mut cx = Discovery { found: &mut found, again_in: None };
         self.source.discover(&mut cx)?;
         let again_in = cx.again_in;
@@ -68,13 +112,34 @@ impl<S: Source> Feed<S::Item> for SourceFeed<S> {
         Ok((ids, again_in))
     }
 
+    fn key(&self, number: usize) -> Result<ByteBuf, BoxError> {
+        encoded(&self.partitions[number])
+    }
+
+    fn checkpointed(&mut self, number: usize, mut position: &[u8]) -> Result<(), BoxError> {
+        self.source.checkpointed(&self.partitions[number], take(&mut position)?)
+    }
+
+    fn already_ended(&mut self, number: usize, mut position: &[u8]) -> Result<(), BoxError> {
+        self.source.already_ended(&self.partitions[number], take(&mut position)?)
+    }
+}
+
+impl<S: Source> Feed<S::Item> for SourceFeed<S> {
     fn open(
         &mut self,
         id: &PartitionId,
+        saved: Option<&mut SavedReader>,
         waker: &Waker,
     ) -> Result<Box<dyn FeedReader<S::Item>>, BoxError> {
-        let reader = self.source.open(&self.partitions[id.number], None, &OpenContext { waker })?;
+        let resume = saved.map(|saved| take(&mut &saved.position[..])).transpose()?;
+        let reader =
+            self.source.open(&self.partitions[id.number], resume, &OpenContext { waker })?;
         Ok(Box::new(SourceReader { reader, before: 0, total: 0 }))
+    }
+
+    fn base(&mut self) -> &mut dyn BaseFeed {
+        self
     }
 }
 
@@ -98,6 +163,10 @@ impl<R: Reader> FeedReader<R::Item> for SourceReader<R> {
         self.reader.origin(index).unwrap_or_else(counted)
     }
 
+    fn save(&self) -> Result<SavedReader, BoxError> {
+        Ok(SavedReader { position: encoded(&self.reader.position())?, layers: ByteBuf::new() })
+    }
+
     fn base(&mut self) -> &mut dyn BaseReader {
         self
     }
@@ -110,70 +179,5 @@ impl<R: Reader> BaseReader for SourceReader<R> {
 
     fn drain(&mut self) -> bool {
         self.reader.drain()
-    }
-}
-
-/// A step that a source's records go through in their partition, before they move its watermark.
-pub(crate) trait Layer<A, B>: Send + 'static {
-    /// Reads from `inner`, and notes in `failed` the records that it then takes out.
-    fn read(
-        &mut self,
-        inner: &mut dyn FeedReader<A>,
-        out: &mut SourceOutput<'_, B>,
-        failed: &mut Vec<(usize, BoxError)>,
-    ) -> Result<ReadStatus, BoxError>;
-}
-
-/// A feed whose every reader has a layer of its own, made by `make`.
-pub(crate) struct Layered<A, M> {
-    pub inner: Box<dyn Feed<A>>,
-    pub make: M,
-}
-
-impl<A: 'static, B, L, M> Feed<B> for Layered<A, M>
-where
-    L: Layer<A, B>,
-    M: FnMut(&PartitionId) -> L + Send,
-{
-    fn discover(&mut self) -> Result<(Vec<PartitionId>, Option<Duration>), BoxError> {
-        self.inner.discover()
-    }
-
-    fn open(
-        &mut self,
-        id: &PartitionId,
-        waker: &Waker,
-    ) -> Result<Box<dyn FeedReader<B>>, BoxError> {
-        let inner = self.inner.open(id, waker)?;
-        Ok(Box::new(LayeredReader { inner, layer: (self.make)(id), removed: Vec::new() }))
-    }
-}
-
-struct LayeredReader<A, L> {
-    inner: Box<dyn FeedReader<A>>,
-    layer: L,
-    /// The records of the inner reader's latest read that the layer took out.
-    removed: Vec<usize>,
-}
-
-impl<A, B, L: Layer<A, B>> FeedReader<B> for LayeredReader<A, L> {
-    fn read(&mut self, out: &mut SourceOutput<'_, B>) -> Result<ReadStatus, BoxError> {
-        let mut failed = Vec::new();
-        let status = self.layer.read(&mut *self.inner, out, &mut failed)?;
-        self.removed = failed.iter().map(|&(index, _)| index).collect();
-        if !failed.is_empty() {
-            let locate = |(index, cause)| (index, self.inner.origin(index), cause);
-            out.harvest.reject_removed(failed.into_iter().map(locate).collect());
-        }
-        Ok(status)
-    }
-
-    fn origin(&self, index: usize) -> Origin {
-        let skip = |index: usize, &gone: &usize| index + usize::from(gone <= index);
-        self.inner.origin(self.removed.iter().fold(index, skip))
-    }
-
-    fn base(&mut self) -> &mut dyn BaseReader {
-        self.inner.base()
     }
 }

@@ -6,8 +6,10 @@ use highwater_time::BoxError;
 
 use super::SourcePlan;
 use super::decode::read_as;
-use super::feed::{FeedReader, Layer};
+use super::feed::FeedReader;
+use super::layer::Layer;
 use crate::connector::{ReadStatus, SourceOutput, WithMetadata};
+use crate::saved::{StateWriter, take};
 
 impl<T: Send + 'static> SourcePlan<T> {
     /// Forgets the strategy and the late stream, which are of the old record type.
@@ -50,5 +52,13 @@ impl<T> Layer<T, WithMetadata<T>> for AddMetadata {
             out.push_at(record, ts);
         }
         Ok(status)
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        state.put::<u64>(&self.count)
+    }
+
+    fn restore(&mut self, saved: &mut &[u8]) -> Result<(), BoxError> {
+        take(saved).map(|count| self.count = count)
     }
 }

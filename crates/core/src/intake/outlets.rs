@@ -37,7 +37,7 @@ impl<T> Outlets<T> {
     pub fn take_changes(&mut self, input: usize, found: &mut Findings) {
         for (at, progress) in found.changes.drain(..) {
             if let Some(merged) = self.merge.update(input, progress) {
-                self.segments.cut(at, merged);
+                self.segments.cut(at, Signal::Progress(merged));
             }
         }
     }

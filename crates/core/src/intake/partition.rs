@@ -5,11 +5,12 @@ use std::task::Waker;
 use highwater_time::{BoxError, Timestamp};
 
 use super::assignment::SharedFeed;
+use super::barriers::Place;
 use super::feed::{FeedReader, PartitionId};
 use super::moment::Moment;
+use super::saved::SavedReader;
 use super::timekeeper::Timekeeper;
 use crate::connector::{Origin, ReadStatus, SourceOutput};
-use crate::error::Located;
 
 /// Emptied when they end.
 pub(super) type Partitions<T> = Vec<Option<Box<Partition<T>>>>;
@@ -21,6 +22,8 @@ pub(super) struct Partition<T> {
     pub owes_tick: bool,
     pub is_paused: bool,
     reader: Option<Box<dyn FeedReader<T>>>,
+    /// Where to open it, until then.
+    resume: Option<SavedReader>,
     waker: Waker,
     is_draining: bool,
     /// Whether the last read left nothing at hand.
@@ -29,7 +32,13 @@ pub(super) struct Partition<T> {
 }
 
 impl<T: 'static> Partition<T> {
-    pub fn new(id: PartitionId, time: Timekeeper<T>, waker: Waker) -> Self {
+    pub fn new(
+        id: PartitionId,
+        time: Timekeeper<T>,
+        resume: Option<SavedReader>,
+        waker: Waker,
+    ) -> Self {
+        let has_spoken = time.verdict().floor > Timestamp::MIN;
         Self {
             id,
             time,
@@ -39,7 +48,8 @@ impl<T: 'static> Partition<T> {
             waker,
             is_draining: false,
             is_dry: false,
-            records: 0,
+            records: usize::from(has_spoken),
+            resume,
         }
     }
 
@@ -51,7 +61,11 @@ impl<T: 'static> Partition<T> {
     ) -> Result<ReadStatus, BoxError> {
         let reader = match &mut self.reader {
             Some(reader) => reader,
-            unopened => unopened.insert(feed.lock().open(&self.id, &self.waker)?),
+            unopened => unopened.insert(feed.lock().open(
+                &self.id,
+                self.resume.take().as_mut(),
+                &self.waker,
+            )?),
         };
         if draining && !std::mem::replace(&mut self.is_draining, true) && !reader.base().drain() {
             return Ok(ReadStatus::End);
@@ -62,6 +76,16 @@ impl<T: 'static> Partition<T> {
         self.records =
             self.records.saturating_add(out.harvest.records.len() + out.harvest.rejected.len());
         Ok(status)
+    }
+
+    pub fn place(&self) -> Result<Place, BoxError> {
+        let reader = self.reader.as_ref().map(|reader| reader.save()).transpose()?;
+        let is_news = reader.is_some();
+        Ok(Place {
+            number: self.id.number,
+            reader: reader.or_else(|| self.resume.clone()),
+            is_news,
+        })
     }
 
     /// Where a record of the latest read came from.
@@ -90,11 +114,7 @@ impl<T: 'static> Partition<T> {
         self.time.set_waiting(false, at);
     }
 
-    /// Adds the partition's name to an error, unless it has it already.
     pub fn blame(&self, cause: BoxError) -> BoxError {
-        if cause.to_string().starts_with(&*self.id.name) {
-            return cause;
-        }
-        Box::new(Located { place: self.id.name.to_string(), cause, advice: "" })
+        self.id.blame(cause)
     }
 }

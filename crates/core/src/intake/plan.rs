@@ -6,9 +6,11 @@ use highwater_time::{BoxError, Merge, TimeCharacteristic, TimestampAssigner, Tim
 use parking_lot::Mutex;
 
 use super::assignment::Dealer;
+use super::barriers::Barriers;
 use super::convoy::Convoy;
 use super::decode::Decode;
-use super::feed::{Feed, Layer, Layered, PartitionId, SourceFeed};
+use super::feed::{Feed, PartitionId, SourceFeed};
+use super::layer::{Layer, Layered};
 use super::moment::Clocks;
 use super::outlets::{Outlet, Outlets};
 use super::ready::ReadyQueue;
@@ -20,7 +22,7 @@ use super::timekeeper::{Findings, Timing};
 use super::turns::Turns;
 use crate::alignment::Group;
 use crate::connector::{Harvest, Original, Source, Unreadable};
-use crate::flow::{Build, Placement, Ration};
+use crate::flow::{Build, Keeper, Placement, Ration};
 use crate::graph::{Graph, Port};
 use crate::node::Node;
 use crate::strategy::WatermarkStrategy;
@@ -122,10 +124,13 @@ impl<T: Send + 'static> SourcePlan<T> {
             self = self.layered(|_| RequireStamp);
         }
         let feed = Arc::new(Mutex::new(self.feed));
-        let timing = match build.settings.time {
-            TimeCharacteristic::Ingestion => Timing::of_clock(),
-            TimeCharacteristic::Processing => Timing::none(),
-            _ => Timing::of_records(self.strategy.unwrap_or_else(WatermarkStrategy::none)),
+        let (timing, shape) = match build.settings.time {
+            TimeCharacteristic::Ingestion => (Timing::of_clock(), "a source in ingestion time"),
+            TimeCharacteristic::Processing => (Timing::none(), "a source in processing time"),
+            _ => (
+                Timing::of_records(self.strategy.unwrap_or_else(WatermarkStrategy::none)),
+                "a source in event time",
+            ),
         };
         let alignment = group.zip(timing.strategy.alignment.as_ref().map(|&(_, drift)| drift));
         let connect = |waker: &std::task::Waker| {
@@ -154,6 +159,11 @@ impl<T: Send + 'static> SourcePlan<T> {
                 dealer: dealer.take(),
                 assignments: assignments[build.instance].clone(),
                 receipt: None,
+                barriers: Barriers {
+                    keeper: Keeper::new(node, "source", shape.into(), build),
+                    is_resuming: build.is_resuming(),
+                    ..Barriers::default()
+                },
                 timing: timing.clone(),
                 partitions: Vec::new(),
                 turns: Turns {

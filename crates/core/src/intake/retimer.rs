@@ -3,15 +3,16 @@
 use std::mem;
 use std::sync::Arc;
 
-use highwater_time::{BoxError, MetricGroup, Progress};
+use highwater_time::{BoxError, MetricGroup, Progress, Timestamp};
 
 use super::moment::Clocks;
 use super::segments::Segments;
 use super::ticker::Ticker;
 use super::timekeeper::{Findings, Timekeeper, Timing};
-use crate::flow::{Batch, Build, Flow, Inlet, Signal, Step};
+use crate::flow::{Batch, Build, Flow, Inlet, Keeper, Signal, Step};
 use crate::graph::Port;
 use crate::node::{Instance, Node};
+use crate::saved::StateReader;
 use crate::strategy::WatermarkStrategy;
 
 /// Treats all that passes one worker as a partition. Of the watermarks and idleness that come from
@@ -27,6 +28,9 @@ pub struct Retimer<T> {
     input: Batch<T>,
     signal: Option<Signal>,
     has_ended: bool,
+    /// Saves the watermark. A policy's state is by worker, and could not be shared out anew.
+    keeper: Option<Keeper>,
+    is_resuming: bool,
     /// Records may have piled up upstream, which a tick now would take for a lull.
     was_held: bool,
     owes_tick: bool,
@@ -43,6 +47,7 @@ impl<T: Send + 'static> Retimer<T> {
         next: &Port<T>,
         build: &mut Build<'_>,
     ) -> Self {
+        let shape = strategy.as_ref().map(|_| "watermarks made in mid-stream".to_owned());
         let timing = strategy.map_or_else(Timing::of_clock, Timing::of_records);
         Self {
             instance: node.new_instance(),
@@ -54,6 +59,8 @@ impl<T: Send + 'static> Retimer<T> {
             input: Vec::new(),
             signal: None,
             has_ended: false,
+            keeper: shape.and_then(|shape| Keeper::new(node, "watermarks", shape, build)),
+            is_resuming: build.is_resuming(),
             was_held: false,
             owes_tick: false,
             segments: Segments::new(),
@@ -70,20 +77,48 @@ impl<T: Send + 'static> Retimer<T> {
             self.time = Some(Timekeeper::new(&self.timing, metrics, at));
         }
         let Some(time) = &mut self.time else { return Ok(()) };
-        let mut found = Findings::default();
-        time.observe(&mut self.input, std::iter::empty(), at, &mut found)?;
-        time.set_waiting(true, at);
-        self.has_ended = matches!(self.signal.take(), Some(Signal::Progress(p)) if p.has_ended());
-        let is_due = !self.has_ended && self.ticker.is_due(at.elapsed, step);
-        let may_tick = !mem::take(&mut self.was_held) && is_due || !self.input.is_empty();
-        self.owes_tick |= is_due;
-        if self.has_ended || (may_tick && mem::take(&mut self.owes_tick)) {
-            time.tick(self.input.len(), at, &mut found)?;
+        let (mut found, signal) = (Findings::default(), self.signal.take());
+        let is_ending = signal.and_then(Signal::progress).is_some_and(Progress::has_ended);
+        if let Some(Signal::Restored(_)) = signal {
+            let lowest =
+                |state: &StateReader<'_>| state.entries().collect::<Result<Vec<Timestamp>, _>>();
+            let saved =
+                self.keeper.as_mut().map(|keeper| keeper.restore(lowest)).transpose()?.flatten();
+            time.resume_at(saved.into_iter().flatten().min(), &mut found)?;
+            let progress = found.changes.pop().map(|(_, progress)| progress).unwrap_or_default();
+            self.segments.resume_at(if is_ending { Progress::ENDED } else { progress });
+            (self.is_resuming, self.has_ended) = (false, is_ending);
+            return Ok(());
         }
-        if self.has_ended {
-            found.change(self.input.len(), Progress::ENDED);
+        if !self.has_ended && !self.is_resuming {
+            time.observe(&mut self.input, std::iter::empty(), at, &mut found)?;
+            time.set_waiting(true, at);
+            let is_due = self.ticker.is_due(at.elapsed, step);
+            let may_tick = !mem::take(&mut self.was_held) && is_due || !self.input.is_empty();
+            self.owes_tick |= is_due;
+            if is_ending || (may_tick && mem::take(&mut self.owes_tick)) {
+                time.tick(self.input.len(), at, &mut found)?;
+            }
+            if is_ending {
+                self.has_ended = true;
+                found.change(self.input.len(), Progress::ENDED);
+            }
         }
-        found.changes.into_iter().for_each(|(at, progress)| self.segments.cut(at, progress));
+        found
+            .changes
+            .into_iter()
+            .for_each(|(at, progress)| self.segments.cut(at, Signal::Progress(progress)));
+        if let Some(barrier @ Signal::Barrier(_)) = signal {
+            let floor = Some(time.verdict())
+                .filter(|verdict| !verdict.idle && !self.has_ended)
+                .map(|verdict| verdict.floor);
+            if let Some(keeper) = &self.keeper {
+                keeper.save(step, |state| {
+                    floor.iter().try_for_each(|floor| state.put::<Timestamp>(floor))
+                })?;
+            }
+            self.segments.cut(self.input.len(), barrier);
+        }
         self.segments.load(&mut self.input);
         Ok(())
     }
@@ -97,7 +132,7 @@ impl<T: Send + 'static> Inlet<T> for Retimer<T> {
 
     fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
         while self.next.drain(step)? == Flow::Drained {
-            if self.segments.is_empty() && !self.has_ended {
+            if self.segments.is_empty() {
                 self.keep_time(step)?;
             }
             if self.segments.is_empty() {

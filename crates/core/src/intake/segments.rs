@@ -10,7 +10,7 @@ use crate::flow::{Batch, Signal};
 pub(super) struct Segments<T> {
     records: VecDeque<(Timestamp, T)>,
     /// Each with the number of the batch's records that go before it.
-    cuts: VecDeque<(usize, Progress)>,
+    cuts: VecDeque<(usize, Signal)>,
     taken: usize,
 }
 
@@ -29,12 +29,21 @@ impl<T> Segments<T> {
         *batch = mem::replace(&mut self.records, mem::take(batch).into()).into();
     }
 
-    pub fn cut(&mut self, at: usize, progress: Progress) {
-        match self.cuts.back_mut() {
+    pub fn cut(&mut self, at: usize, signal: Signal) {
+        match (self.cuts.back_mut(), signal) {
             // A watermark directly behind another says all that the first did.
-            Some(last) if last.0 == at && last.1.idle == progress.idle => last.1 = progress,
-            _ => self.cuts.push_back((at, progress)),
+            (Some((last_at, Signal::Progress(last))), Signal::Progress(new))
+                if *last_at == at && last.idle == new.idle =>
+            {
+                *last = new
+            }
+            _ => self.cuts.push_back((at, signal)),
         }
+    }
+
+    /// Starts a restored stream. What was queued on the way to its progress says nothing more.
+    pub fn resume_at(&mut self, progress: Progress) {
+        self.cuts = [(0, Signal::Restored(progress))].into();
     }
 
     /// Moves the next segment into the empty `batch`, and returns what follows it.
@@ -47,6 +56,6 @@ impl<T> Segments<T> {
             batch.extend(self.records.drain(..count));
         }
         self.taken = if self.is_empty() { 0 } else { self.taken + count };
-        cut.map(|(_, progress)| Signal::Progress(progress))
+        cut.map(|(_, signal)| signal)
     }
 }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use highwater_time::{BoxError, Timestamp, TimestampAssigner, TimestampContext};
 
-use super::feed::{FeedReader, Layer};
+use super::feed::FeedReader;
+use super::layer::Layer;
 use crate::connector::{ReadStatus, SourceOutput};
 use crate::flow::{Batch, take_out};
+use crate::saved::{StateWriter, take};
 
 /// Sets each record's timestamp.
 pub(super) struct Stamp<T, A: TimestampAssigner<T>> {
@@ -37,6 +39,22 @@ impl<T: 'static, A: TimestampAssigner<T>> Layer<T, T> for Stamp<T, A> {
         }
         remove(&mut out.harvest.records, failed);
         Ok(status)
+    }
+
+    // An assigner without state writes nothing, so that one can be added or taken away freely.
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        if size_of::<A::State>() == 0 {
+            Ok(())
+        } else {
+            state.put::<Vec<A::State>>(&self.state.as_slice())
+        }
+    }
+
+    fn restore(&mut self, saved: &mut &[u8]) -> Result<(), BoxError> {
+        if size_of::<A::State>() > 0 {
+            self.state = take::<Vec<A::State>>(saved)?.pop();
+        }
+        Ok(())
     }
 }
 

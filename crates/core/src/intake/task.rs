@@ -8,14 +8,17 @@ use crossbeam_channel::Receiver;
 use highwater_time::{BoxError, Progress, Watermark};
 
 use super::assignment::{Assignment, Dealer, Receipt, SharedFeed};
+use super::barriers::{Barriers, Place};
+use super::feed::PartitionId;
 use super::moment::{Clocks, Moment};
 use super::outlets::Outlets;
 use super::partition::{Partition, Partitions};
+use super::saved::SavedPartition;
 use super::ticker::Ticker;
 use super::timekeeper::{Findings, Timekeeper, Timing};
 use super::turns::Turns;
 use crate::connector::{Harvest, ReadStatus, SourceOutput};
-use crate::flow::{Flow, Ration, Step, Task};
+use crate::flow::{Event, Flow, Ration, Step, Task};
 
 /// The merge's first input stands for partitions yet to be found. It holds the watermark until the
 /// first discovery, and keeps the source from ending until the last.
@@ -30,6 +33,7 @@ pub(super) struct SourceTask<T> {
     /// Partition `i` is input `i + 1` of the merge.
     pub partitions: Partitions<T>,
     pub turns: Turns,
+    pub barriers: Barriers,
     pub ticker: Ticker,
     pub read_size: Ration,
     pub clocks: Clocks,
@@ -43,7 +47,17 @@ impl<T: Send + 'static> Task for SourceTask<T> {
         let mut flow = self.outlets.drain(step)?;
         let at = self.moment(flow, step);
         self.follow_requests(at, step)?;
-        if flow == Flow::Drained && !self.outlets.merge.progress().has_ended() {
+        if flow == Flow::Drained && self.send_barrier(at, step)? {
+            flow = self.outlets.drain(step)?;
+        }
+        if flow == Flow::Drained && std::mem::take(&mut self.barriers.is_under_way) {
+            step.progressed = true;
+            step.requests.tell(Event::Passed);
+        }
+        if flow == Flow::Drained
+            && !self.barriers.is_halted
+            && !self.outlets.merge.progress().has_ended()
+        {
             flow = self.take_in(at, step)?;
         }
         if flow == Flow::Drained && self.receipt.take().is_some() {
@@ -62,13 +76,19 @@ impl<T: Send + 'static> SourceTask<T> {
             (0..self.partitions.len()).for_each(|slot| self.turns.ready.push(slot));
         }
         if let Some(dealer) = &mut self.dealer {
-            dealer.poll(&self.feed, self.turns.is_draining, at.elapsed, step)?;
+            dealer.poll(
+                &self.feed,
+                self.barriers.keeper.as_mut(),
+                self.turns.is_draining,
+                at.elapsed,
+                step,
+            )?;
         }
         Ok(())
     }
 
     fn take_in(&mut self, mut at: Moment, step: &mut Step<'_>) -> Result<Flow, BoxError> {
-        self.adopt_partitions(at, step);
+        self.adopt_partitions(at, step)?;
         self.turns.ready.refresh(at.elapsed);
         if self.ticker.is_due(at.elapsed, step) {
             self.tick(at)?;
@@ -105,26 +125,61 @@ impl<T: Send + 'static> SourceTask<T> {
         self.clocks.read(step.clock, flow == Flow::Held || self.turns.is_ahead)
     }
 
-    fn adopt_partitions(&mut self, at: Moment, step: &mut Step<'_>) {
-        while let Ok(Assignment { partitions, is_last, receipt }) = self.assignments.try_recv() {
+    fn adopt_partitions(&mut self, at: Moment, step: &mut Step<'_>) -> Result<(), BoxError> {
+        while let Ok(Assignment { partitions, reached, is_last, receipt }) =
+            self.assignments.try_recv()
+        {
             self.receipt = self.receipt.take().or(receipt);
             step.progressed = true;
-            for id in partitions {
-                let metrics = self.outlets.instance.node.metrics(id.name.clone());
-                let time = Timekeeper::new(&self.timing, metrics, at);
-                self.partitions.push(Some(Box::new(Partition::new(
-                    id,
-                    time,
-                    self.turns.ready.add(),
-                ))));
-                self.outlets.merge.add_input();
-                self.turns.note(self.partitions.len() - 1, &self.partitions);
+            for (id, saved) in partitions {
+                self.adopt(id, saved, reached, at)?;
             }
             self.turns.has_partitions = true;
             let idle = Progress { watermark: None, idle: true };
             self.found.change(0, if is_last { Progress::ENDED } else { idle });
             self.outlets.take_changes(UNDISCOVERED, &mut self.found);
+            if std::mem::take(&mut self.barriers.is_resuming) {
+                self.outlets.merge.resume_at(reached);
+                self.outlets.segments.resume_at(self.outlets.merge.progress());
+            }
         }
+        Ok(())
+    }
+
+    fn adopt(
+        &mut self,
+        id: PartitionId,
+        saved: Option<SavedPartition>,
+        reached: Option<Watermark>,
+        at: Moment,
+    ) -> Result<(), BoxError> {
+        let (reader, saved_time) = match saved {
+            Some(SavedPartition { reader, time: None, .. }) => {
+                self.barriers.ended.push(Place { number: id.number, reader, is_news: false });
+                return Ok(());
+            }
+            Some(SavedPartition { reader, time, .. }) => (reader, time),
+            None => (None, None),
+        };
+        let mut time =
+            Timekeeper::new(&self.timing, self.outlets.instance.node.metrics(id.name.clone()), at);
+        match saved_time {
+            Some(saved) => {
+                time.restore(&saved, at, &mut self.found).map_err(|error| id.blame(error))?
+            }
+            // As for a partition found while running, the merge waits for it from where it stands.
+            None => self.found.change(0, Progress { watermark: reached, idle: false }),
+        }
+        self.partitions.push(Some(Box::new(Partition::new(
+            id,
+            time,
+            reader,
+            self.turns.ready.add(),
+        ))));
+        let input = self.outlets.merge.add_input();
+        self.outlets.take_changes(input, &mut self.found);
+        self.turns.note(input - 1, &self.partitions);
+        Ok(())
     }
 
     fn tick(&mut self, at: Moment) -> Result<(), BoxError> {
@@ -186,7 +241,14 @@ impl<T: Send + 'static> SourceTask<T> {
                 let wait = wait.max(Duration::from_micros(1));
                 self.turns.ready.push_at(slot, at.elapsed.saturating_add(wait));
             }
-            ReadStatus::End => self.partitions[slot] = None,
+            ReadStatus::End => {
+                if self.barriers.keeper.is_some() {
+                    self.barriers
+                        .ended
+                        .push(partition.place().map_err(|error| partition.blame(error))?);
+                }
+                self.partitions[slot] = None;
+            }
         }
         Ok(count)
     }

@@ -8,7 +8,9 @@ use highwater_time::{
 };
 
 use super::moment::Moment;
+use super::saved::SavedTime;
 use crate::connector::Mark;
+use crate::saved::StateWriter;
 use crate::strategy::{Tracker, WatermarkStrategy};
 
 /// Where timestamps and watermarks come from.
@@ -77,6 +79,8 @@ pub(super) struct Timekeeper<T> {
     idle_timeout: Option<Duration>,
     /// For how long the partition has been asked and had nothing.
     quiet: Stopwatch,
+    /// The partition's own monotonic clock.
+    age: Stopwatch,
 }
 
 impl<T: 'static> Timekeeper<T> {
@@ -84,7 +88,9 @@ impl<T: 'static> Timekeeper<T> {
         let Timing { ref strategy, heeds_reader, stamps_clock } = *timing;
         let mut cx = WatermarkContext::new(metrics);
         let published = cx.verdict();
-        cx.set_clocks(at.now, at.elapsed);
+        cx.set_clocks(at.now, Duration::ZERO);
+        let mut age = Stopwatch::default();
+        age.set_running(true, at.elapsed);
         let (tracker, idle_timeout) = (strategy.start(&mut cx), strategy.idle_timeout);
         Self {
             tracker,
@@ -94,7 +100,47 @@ impl<T: 'static> Timekeeper<T> {
             stamps_clock,
             idle_timeout,
             quiet: Stopwatch::default(),
+            age,
         }
+    }
+
+    pub fn save(&self, at: Moment) -> Result<SavedTime, BoxError> {
+        let mut policy = StateWriter::default();
+        self.tracker.save(&mut policy)?;
+        Ok(SavedTime {
+            watermark: self.cx.watermark(),
+            is_idle: self.cx.verdict().idle,
+            elapsed: self.age.read(at.elapsed),
+            quiet: self.quiet.read(at.unblocked),
+            policy: policy.bytes.into(),
+        })
+    }
+
+    pub fn restore(
+        &mut self,
+        saved: &SavedTime,
+        at: Moment,
+        found: &mut Findings,
+    ) -> Result<(), BoxError> {
+        self.tracker.restore(&mut &saved.policy[..])?;
+        (self.quiet, self.age) =
+            (Stopwatch::showing(saved.quiet), Stopwatch::showing(saved.elapsed));
+        self.age.set_running(true, at.elapsed);
+        if saved.is_idle {
+            self.cx.mark_idle()
+        } else {
+            self.cx.mark_active()
+        }
+        self.resume_at(saved.watermark, found)
+    }
+
+    pub fn resume_at(
+        &mut self,
+        watermark: Option<Timestamp>,
+        found: &mut Findings,
+    ) -> Result<(), BoxError> {
+        watermark.into_iter().for_each(|time| self.cx.advance(time));
+        self.publish(0, found)
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -126,7 +172,7 @@ impl<T: 'static> Timekeeper<T> {
         at: Moment,
         found: &mut Findings,
     ) -> Result<(), BoxError> {
-        self.cx.set_clocks(at.now, at.elapsed);
+        self.cx.set_clocks(at.now, self.age.read(at.elapsed));
         if self.stamps_clock {
             let now = at.now.max(self.published.floor);
             records.iter_mut().for_each(|(ts, _)| *ts = now);
@@ -157,7 +203,7 @@ impl<T: 'static> Timekeeper<T> {
         at: Moment,
         found: &mut Findings,
     ) -> Result<(), BoxError> {
-        self.cx.set_clocks(at.now, at.elapsed);
+        self.cx.set_clocks(at.now, self.age.read(at.elapsed));
         self.tracker.tick(&mut self.cx);
         if self.idle_timeout.is_some_and(|timeout| self.quiet.read(at.unblocked) > timeout) {
             self.cx.mark_idle();

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use highwater_time::Clock;
 use parking_lot::{Condvar, Mutex};
 
 use crate::error::Error;
-use crate::flow::Requests;
+use crate::flow::{Event, Requests};
 use crate::node::Node;
 use crate::report::Report;
 
@@ -20,14 +19,14 @@ pub(super) struct Control {
     pub clock: Clock,
     pub requests: Requests,
     pub nodes: Vec<Arc<Node>>,
-    wakers: Vec<Waker>,
+    /// How the report stood at the start.
+    start: Report,
     state: Mutex<State>,
     changed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    unfinished_tasks: usize,
     live_threads: usize,
     error: Option<Error>,
     /// Set once the job has failed or been cancelled.
@@ -35,18 +34,30 @@ struct State {
 }
 
 impl Control {
-    pub fn new(clock: Clock, nodes: Vec<Arc<Node>>, wakers: Vec<Waker>, tasks: usize) -> Self {
-        let state = Mutex::new(State { unfinished_tasks: tasks, ..State::default() });
-        Self { clock, requests: Requests::default(), nodes, wakers, state, changed: Condvar::new() }
+    pub fn new(clock: Clock, nodes: Vec<Arc<Node>>, requests: Requests, start: Report) -> Self {
+        Self { clock, requests, nodes, start, state: Mutex::default(), changed: Condvar::new() }
     }
 
     pub fn report(&self) -> Report {
-        Report::of(&self.nodes)
+        let last_checkpoint =
+            Some(self.requests.completed.load(Ordering::Acquire)).filter(|&n| n > 0);
+        let mut report = Report { last_checkpoint, ..self.start.clone() };
+        self.nodes.iter().for_each(|node| report.totals += node.totals());
+        report
     }
 
     pub fn drain(&self) {
         self.requests.drain.store(true, Ordering::Release);
-        self.wake_all();
+        self.requests.wake_all();
+    }
+
+    pub fn checkpoint(&self, is_last: bool) {
+        self.requests.tell(Event::Wanted { is_last });
+        if is_last && self.requests.coordinator.is_none() && !self.requests.is_stopping() {
+            let problem = "the job was stopped without checkpoints, so its state is lost; set \
+                           `Pipeline::checkpoints`, or end it with `drain` or `cancel`";
+            self.abort(Some(Error::failure(None, problem.into())));
+        }
     }
 
     /// Stops every task where it is. Only the first reason counts.
@@ -56,15 +67,16 @@ impl Control {
             (state.error, state.give_up_at) = (error, Some(Instant::now() + GRACE));
         }
         drop(state);
-        self.stop();
+        self.requests.stop_all();
         self.changed.notify_all();
     }
 
     pub fn task_finished(&self) {
-        let mut state = self.state.lock();
-        state.unfinished_tasks -= 1;
-        if state.unfinished_tasks == 0 {
-            self.stop();
+        if self.requests.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
+            match &self.requests.coordinator {
+                Some((_, last_checkpoint)) => last_checkpoint.wake_by_ref(),
+                None => self.requests.stop_all(),
+            }
         }
     }
 
@@ -98,14 +110,5 @@ impl Control {
 
     pub fn take_error(&self) -> Option<Error> {
         self.state.lock().error.take()
-    }
-
-    fn stop(&self) {
-        self.requests.stop.store(true, Ordering::Release);
-        self.wake_all();
-    }
-
-    fn wake_all(&self) {
-        self.wakers.iter().for_each(Waker::wake_by_ref);
     }
 }

@@ -29,10 +29,10 @@ impl Job {
     #[doc(hidden)]
     pub fn spawn(graph: &Graph) -> Result<Self, Error> {
         let plan = graph.finish()?;
-        let workers = plan.settings.workers;
-        let parkers: Vec<_> = (0..workers + plan.own_threads).map(|_| Parker::new()).collect();
+        let (workers, sinks) = (plan.settings.workers, plan.own_threads);
+        let parkers: Vec<_> = (0..plan.threads()).map(|_| Parker::new()).collect();
         let wakers = parkers.iter().map(worker::waker).collect();
-        let (control, runners) = prepare(plan, Clock::system(), wakers);
+        let (control, runners) = prepare(plan, Clock::system(), wakers)?;
         let mut shares: Vec<Vec<Runner>> = parkers.iter().map(|_| Vec::new()).collect();
         runners.into_iter().for_each(|runner| shares[runner.thread].push(runner));
 
@@ -40,7 +40,11 @@ impl Job {
         for (index, (runners, parker)) in shares.into_iter().zip(parkers).enumerate() {
             let control = Arc::clone(&job.handle.control);
             control.thread_starting();
-            let role = if index < workers { "worker" } else { "sink" };
+            let role = match index.checked_sub(workers) {
+                None => "worker",
+                Some(other) if other < sinks => "sink",
+                Some(_) => "store",
+            };
             let thread = thread::Builder::new().name(format!("highwater-{role}"));
             let started = thread.spawn(move || worker::work(runners, &parker, &control));
             job.threads.push(started.map_err(no_thread)?);
@@ -70,9 +74,18 @@ impl Job {
         }
     }
 
-    /// Ends every source where it is, so that open windows fire, and waits for the results.
+    /// Ends every source where it is, so that open windows fire, and waits for the results. With
+    /// checkpoints this is final: a restart finds that the input has ended.
     pub fn drain(self) -> Result<Report, Error> {
         self.handle.drain();
+        self.join()
+    }
+
+    /// Takes a checkpoint and stops, so that a later job can carry on from here. No open window
+    /// fires. It waits for the records that are on their way, and so for the sinks. In a pipeline
+    /// without checkpoints it is an error.
+    pub fn stop(self) -> Result<Report, Error> {
+        self.handle.stop();
         self.join()
     }
 
@@ -111,6 +124,17 @@ impl JobHandle {
     /// Asks the job to [drain](Job::drain).
     pub fn drain(&self) {
         self.control.drain();
+    }
+
+    /// Asks the job to [stop](Job::stop).
+    pub fn stop(&self) {
+        self.control.checkpoint(true);
+    }
+
+    /// Asks for a checkpoint of all that has been read so far, if the pipeline has checkpoints.
+    /// [`Report::last_checkpoint`] rises when one is complete.
+    pub fn checkpoint(&self) {
+        self.control.checkpoint(false);
     }
 
     /// Asks the job to [cancel](Job::cancel).

@@ -2,6 +2,7 @@
 
 mod background;
 mod control;
+mod coordinator;
 mod job;
 mod runner;
 #[doc(hidden)]

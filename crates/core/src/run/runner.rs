@@ -8,9 +8,12 @@ use std::time::Duration;
 use highwater_time::Clock;
 
 use super::control::Control;
+use super::coordinator::Coordinator;
 use crate::error::Error;
-use crate::flow::{Build, Step, Task};
+use crate::flow::{Build, Requests, Restore, Step, Task};
 use crate::graph::Plan;
+use crate::report::Report;
+use crate::storage::Store;
 
 pub(super) struct Runner {
     task: Box<dyn Task>,
@@ -20,13 +23,41 @@ pub(super) struct Runner {
     pub deadline: Option<Duration>,
 }
 
-/// `wakers` has one for each worker, then one for each task with a thread of its own.
-pub(super) fn prepare(plan: Plan, clock: Clock, wakers: Vec<Waker>) -> (Arc<Control>, Vec<Runner>) {
-    let mut build = Build::new(&plan.settings, &clock, &wakers);
+/// `wakers` has one for each of the plan's threads.
+pub(super) fn prepare(
+    plan: Plan,
+    clock: Clock,
+    wakers: Vec<Waker>,
+) -> Result<(Arc<Control>, Vec<Runner>), Error> {
+    let (mut build, mut report, mut store) =
+        (Build::new(&plan.settings, &clock, &wakers), Report::default(), None);
+    if let Some(config) = &plan.settings.checkpoints {
+        let (opened, snapshot) =
+            Store::open(config).map_err(|cause| Error::failure(None, cause))?;
+        report.restored_from = snapshot.as_ref().map(|snapshot| snapshot.number);
+        report.totals = snapshot.as_ref().map(|snapshot| snapshot.totals).unwrap_or_default();
+        report.skipped_checkpoints = opened.skipped.clone();
+        build.restore =
+            Some(Restore::new(snapshot.map(|snapshot| snapshot.parts), &config.discarded));
+        store = Some((opened, config.interval));
+    }
     plan.heads.into_iter().for_each(|head| head(&mut build));
+    let Build { restore, mut tasks, .. } = build;
+    restore.map_or(Ok(()), Restore::check)?;
+
+    let mut requests = Requests { unfinished: tasks.len().into(), wakers, ..Requests::default() };
+    if let Some((store, interval)) = store {
+        let ((sender, events), thread) =
+            (crossbeam_channel::unbounded(), requests.wakers.len() - 1);
+        requests.coordinator = Some((sender, requests.wakers[thread].clone()));
+        tasks.push((
+            thread,
+            Box::new(Coordinator::new(store, events, tasks.len(), report.totals, interval)),
+        ));
+    }
     let runner = |(thread, task)| Runner { task, thread, has_finished: false, deadline: None };
-    let runners: Vec<_> = build.tasks.into_iter().map(runner).collect();
-    (Arc::new(Control::new(clock, plan.nodes, wakers, runners.len())), runners)
+    let runners = tasks.into_iter().map(runner).collect();
+    Ok((Arc::new(Control::new(clock, plan.nodes, requests, report)), runners))
 }
 
 impl Runner {

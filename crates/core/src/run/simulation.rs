@@ -28,8 +28,8 @@ impl Simulation {
         if let Some(random) = &mut random {
             plan.settings.channel_capacity = random.usize(1..=3);
         }
-        let wakers = vec![Waker::noop().clone(); plan.settings.workers + plan.own_threads];
-        let (control, runners) = prepare(plan, Clock::virtual_at(now), wakers);
+        let wakers = vec![Waker::noop().clone(); plan.threads()];
+        let (control, runners) = prepare(plan, Clock::virtual_at(now), wakers)?;
         Ok(Self { control, runners, random })
     }
 
@@ -39,6 +39,7 @@ impl Simulation {
 
     /// Steps tasks until one gets something done. Returns `false` if none can.
     pub fn step(&mut self) -> Result<bool, Error> {
+        self.control.take_error().map_or(Ok(()), Err)?;
         let mut untried: Vec<usize> = (0..self.runners.len()).collect();
         while !untried.is_empty() && !self.is_finished() {
             let (choice, fuel) = match &mut self.random {
@@ -71,6 +72,10 @@ impl Simulation {
 
     pub fn request_drain(&self) {
         self.control.drain();
+    }
+
+    pub fn request_checkpoint(&self, is_last: bool) {
+        self.control.checkpoint(is_last);
     }
 
     pub fn is_finished(&self) -> bool {

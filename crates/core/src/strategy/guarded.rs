@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use highwater_time::policies::{GuardState, Guards};
-use highwater_time::{Timestamp, WatermarkContext};
+use highwater_time::{BoxError, Timestamp, WatermarkContext};
 
 use super::tracker::{Policy, Tracker};
+use crate::saved::{StateWriter, take};
 
 pub(super) struct Guarded<T> {
     guards: Guards,
@@ -28,5 +29,19 @@ impl<T> Tracker<T> for Guarded<T> {
 
     fn tick(&mut self, cx: &mut WatermarkContext) {
         self.guards.capped(cx, |cx| self.inner.tick(cx));
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        self.inner.save(state)?;
+        state.put::<GuardState>(&self.state)
+    }
+
+    fn restore(&mut self, saved: &mut &[u8]) -> Result<(), BoxError> {
+        self.inner.restore(saved)?;
+        // Guards that were added since the checkpoint start empty.
+        if !saved.is_empty() {
+            self.state = take(saved)?;
+        }
+        Ok(())
     }
 }

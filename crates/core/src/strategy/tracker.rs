@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use highwater_time::{Timestamp, WatermarkContext, WatermarkGenerator};
+use highwater_time::{BoxError, Timestamp, WatermarkContext, WatermarkGenerator};
+
+use crate::saved::{StateWriter, take};
 
 pub(super) trait Policy<T>: Send + Sync {
     fn start(self: Arc<Self>, cx: &mut WatermarkContext) -> Box<dyn Tracker<T>>;
@@ -32,6 +34,10 @@ pub(crate) trait Tracker<T>: Send {
     fn show(&mut self, record: &T, ts: Timestamp, cx: &mut WatermarkContext);
 
     fn tick(&mut self, cx: &mut WatermarkContext);
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError>;
+
+    fn restore(&mut self, saved: &mut &[u8]) -> Result<(), BoxError>;
 }
 
 struct Running<G, S> {
@@ -47,5 +53,13 @@ impl<T, G: WatermarkGenerator<T>> Tracker<T> for Running<G, G::State> {
 
     fn tick(&mut self, cx: &mut WatermarkContext) {
         self.generator.on_tick(&mut self.state, cx);
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        state.put::<G::State>(&self.state)
+    }
+
+    fn restore(&mut self, saved: &mut &[u8]) -> Result<(), BoxError> {
+        take(saved).map(|state| self.state = state)
     }
 }

@@ -91,6 +91,25 @@ impl TestJob {
         self.poll()
     }
 
+    /// Asks for a checkpoint without running, so that a test can crash in the middle of one. To
+    /// crash, drop the job; to restore, start the same pipeline on the same storage.
+    pub fn request_checkpoint(&mut self) {
+        self.0.request_checkpoint(false);
+    }
+
+    /// Polls, asks for a checkpoint, and polls again.
+    pub fn checkpoint(&mut self) -> Result<(), Error> {
+        self.poll()?;
+        self.request_checkpoint();
+        self.poll()
+    }
+
+    /// Takes a checkpoint and stops, as [`Job::stop`](crate::Job::stop) does.
+    pub fn stop(&mut self) -> Result<(), Error> {
+        self.0.request_checkpoint(true);
+        self.poll()
+    }
+
     /// The virtual wall clock.
     pub fn now(&self) -> Timestamp {
         self.0.clock().now()

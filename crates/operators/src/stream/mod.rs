@@ -50,7 +50,7 @@ pub(crate) struct Input<T> {
 }
 
 impl<T: Send + 'static> Stream<T> {
-    /// Names the operator that produces this stream, for errors and logs. Ids are unique within a
+    /// Names the operator that produces this stream, for checkpoints, errors and logs. Ids are unique within a
     /// pipeline. Without one, an operator goes by its kind and its line in your source.
     pub fn id(self, id: impl Into<String>) -> Self {
         self.node.set_id(id.into());
@@ -167,7 +167,7 @@ impl<T: Send + 'static> Input<T> {
         placement: Placement,
         router: impl Fn(&Build<'_>) -> R + Clone + Send + 'static,
     ) -> Self {
-        let (exchange, merged) = self.graph.exchange(routing, placement);
+        let (exchange, merged) = self.graph.exchange(&self.node, routing, placement);
         for port in std::mem::replace(&mut self.ports, vec![merged]) {
             let (exchange, router) = (Arc::clone(&exchange), router.clone());
             port.connect(move |build| exchange.sender(router(build), build));

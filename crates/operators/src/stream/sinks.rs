@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use highwater_core::plumbing::{Node, Placement, SinkStage};
-use highwater_core::{Sink, SinkContext};
+use highwater_core::plumbing::{AtLeastOnce, Delivery, ExactlyOnce, Node, Placement, SinkStage};
+use highwater_core::{Sink, SinkContext, TwoPhaseSink};
 use highwater_time::BoxError;
 use parking_lot::Mutex;
 
@@ -12,9 +12,22 @@ use super::{Input, Stream};
 
 /// # Sinks
 impl<T: Send + 'static> Stream<T> {
-    /// Sends every record to `sink`, which runs on a thread of its own and may block.
+    /// Sends every record to `sink`, which runs on a thread of its own and may block. After a
+    /// restart, the records since the last checkpoint come again.
     #[track_caller]
     pub fn sink(self, sink: impl Sink<T>) -> SinkNode {
+        self.sink_on_own_thread(AtLeastOnce(sink))
+    }
+
+    /// Like [`sink`](Self::sink), for a sink whose output neither lacks nor repeats a record after
+    /// a restart. Records become visible with each checkpoint, or without those at the end.
+    #[track_caller]
+    pub fn sink_exactly_once(self, sink: impl TwoPhaseSink<T>) -> SinkNode {
+        self.sink_on_own_thread(ExactlyOnce::new(sink))
+    }
+
+    #[track_caller]
+    fn sink_on_own_thread(self, sink: impl Delivery<T>) -> SinkNode {
         let input = self.attach("sink");
         let (placement, sink) = (input.graph.own_thread(), Mutex::new(Some(sink)));
         input.end_in(placement, move |_| sink.lock().take().expect("one thread has one instance"))
@@ -27,7 +40,7 @@ impl<T: Send + 'static> Stream<T> {
         self,
         make: impl Fn(usize) -> S + Send + Sync + 'static,
     ) -> SinkNode {
-        self.attach("sink").end_in(Placement::EveryWorker, make)
+        self.attach("sink").end_in(Placement::EveryWorker, move |worker| AtLeastOnce(make(worker)))
     }
 
     /// Calls `f` with every record, on a thread of its own. It may block.
@@ -55,7 +68,7 @@ impl<T: Send + 'static> Stream<T> {
 }
 
 impl<T: Send + 'static> Input<T> {
-    fn end_in<S: Sink<T>>(
+    fn end_in<S: Delivery<T>>(
         self,
         placement: Placement,
         make: impl Fn(usize) -> S + Send + Sync + 'static,

@@ -1,0 +1,128 @@
+//! Matches a checkpoint's state to a pipeline's operators, by id.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use highwater_time::BoxError;
+
+use super::{Build, Event, Step};
+use crate::error::Error;
+use crate::hashing::KeyHasher;
+use crate::node::Node;
+use crate::saved::{Part, StateReader, StateWriter};
+
+/// The kind of state that is only an input's watermark. It needs no id and no owner.
+pub(crate) const INPUTS: &str = "inputs";
+
+type Name = (String, String);
+
+/// The state that a job with checkpoints starts from.
+pub(crate) struct Restore {
+    /// Whether there was a checkpoint.
+    pub is_resuming: bool,
+    parts: BTreeMap<Name, Arc<Part>>,
+    claimed: BTreeSet<Name>,
+    problem: Option<Error>,
+}
+
+fn consent(id: &str) -> String {
+    format!("allow the loss with `Checkpoints::discard_state({id:?})`")
+}
+
+impl Restore {
+    pub fn new(parts: Option<Vec<Part>>, discarded: &[String]) -> Self {
+        let is_resuming = parts.is_some();
+        let kept = parts.into_iter().flatten().filter(|part| !discarded.contains(&part.id));
+        let parts =
+            kept.map(|part| ((part.id.clone(), part.kind.clone()), Arc::new(part))).collect();
+        Self { is_resuming, parts, claimed: BTreeSet::new(), problem: None }
+    }
+
+    fn claim(
+        &mut self,
+        node: &Node,
+        kind: &str,
+        shape: &str,
+    ) -> Option<(String, Option<Arc<Part>>)> {
+        let mut refuse = |problem| {
+            _ = self.problem.get_or_insert(Error::invalid(Some(node.to_string()), problem))
+        };
+        let Some(id) = node.id() else {
+            if kind != INPUTS {
+                refuse(
+                    "it has state, which checkpoints find by id; add `.id(\"a name\")` after it"
+                        .into(),
+                );
+            }
+            return None;
+        };
+        let name = (id.clone(), kind.to_owned());
+        let saved = self.parts.get(&name).cloned();
+        if let Some(saved) = saved.as_ref().filter(|saved| saved.shape != shape) {
+            let (old, consent) = (&saved.shape, consent(&id));
+            refuse(format!(
+                "its saved state is for {old}, but it is now {shape}; change it back, or {consent}"
+            ));
+        }
+        self.claimed.insert(name);
+        Some((id, saved))
+    }
+
+    /// Once every task has been built: why the checkpoint and the pipeline do not fit, if so.
+    pub fn check(self) -> Result<(), Error> {
+        let is_orphan = |name: &Name| name.1 != INPUTS && !self.claimed.contains(name);
+        let orphan = self.parts.iter().find(|(name, _)| is_orphan(name)).map(|((id, _), part)| {
+            let (shape, consent) = (&part.shape, consent(id));
+            let problem = format!(
+                "the checkpoint holds state with the id {id:?}, for {shape}, that no operator claims; \
+                 give that id to the operator that had it, or {consent}"
+            );
+            Error::invalid(None, problem)
+        });
+        self.problem.or(orphan).map_or(Ok(()), Err)
+    }
+}
+
+/// One instance's link to one kind of its operator's state.
+pub(crate) struct Keeper {
+    /// Without chunks.
+    label: Part,
+    saved: Option<Arc<Part>>,
+    hasher: KeyHasher,
+    instance: usize,
+    instances: usize,
+}
+
+impl Keeper {
+    /// There is none in a job without checkpoints.
+    pub fn new(node: &Node, kind: &str, shape: String, build: &mut Build<'_>) -> Option<Self> {
+        let (id, saved) = build.restore.as_mut()?.claim(node, kind, &shape)?;
+        let label = Part { id, kind: kind.into(), shape, chunks: Vec::new() };
+        let hasher = KeyHasher::new(build.settings);
+        Some(Self { label, saved, hasher, instance: build.instance, instances: build.instances })
+    }
+
+    /// Reads the saved state, if there is any, and lets go of it.
+    pub fn restore<R>(
+        &mut self,
+        read: impl FnOnce(&StateReader<'_>) -> Result<R, BoxError>,
+    ) -> Result<Option<R>, BoxError> {
+        let Self { instance, instances, .. } = *self;
+        let hasher = self.hasher.clone();
+        let read = |part: Arc<Part>| {
+            read(&StateReader { chunks: &part.chunks, hasher, instance, instances })
+        };
+        self.saved.take().map(read).transpose()
+    }
+
+    pub fn save(
+        &self,
+        step: &Step<'_>,
+        write: impl FnOnce(&mut StateWriter) -> Result<(), BoxError>,
+    ) -> Result<(), BoxError> {
+        let mut writer = StateWriter::default();
+        write(&mut writer)?;
+        step.requests.tell(Event::Saved(Part { chunks: vec![writer.bytes], ..self.label.clone() }));
+        Ok(())
+    }
+}

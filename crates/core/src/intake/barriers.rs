@@ -1,0 +1,85 @@
+//! A source instance's part in checkpoints.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
+
+use highwater_time::BoxError;
+
+use super::moment::Moment;
+use super::saved::{Entry, SavedPartition, SavedReader, SavedTime};
+use super::task::SourceTask;
+use crate::flow::{Event, Keeper, Signal, Step};
+
+#[derive(Default)]
+pub(super) struct Barriers {
+    pub keeper: Option<Keeper>,
+    /// Whether the restored watermark has yet to be sent.
+    pub is_resuming: bool,
+    /// The last barrier has been sent, so nothing more is read.
+    pub is_halted: bool,
+    pub is_under_way: bool,
+    pub sent: u64,
+    pub ended: Vec<Place>,
+}
+
+/// Where a partition's reader stands.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub number: usize,
+    pub reader: Option<SavedReader>,
+    /// Whether a reader of this run gave the position, and the source has yet to hear of it.
+    pub is_news: bool,
+}
+
+impl<T: Send + 'static> SourceTask<T> {
+    /// Saves the instance's state and queues a barrier, if one has been asked for. All that was
+    /// read must have been sent on.
+    pub fn send_barrier(&mut self, at: Moment, step: &mut Step<'_>) -> Result<bool, BoxError> {
+        let number = step.requests.barrier.load(Acquire);
+        // Before its first partitions, an instance would save none of those that were restored.
+        let is_due = number > self.barriers.sent && self.turns.has_partitions;
+        let Some(keeper) = self.barriers.keeper.as_ref().filter(|_| is_due) else {
+            return Ok(false);
+        };
+
+        let mut places: Vec<(Place, Option<SavedTime>)> = Vec::new();
+        for place in &mut self.barriers.ended {
+            places.push((place.clone(), None));
+            place.is_news = false;
+        }
+        for partition in self.partitions.iter().flatten() {
+            let saved =
+                partition.place().and_then(|place| Ok((place, Some(partition.time.save(at)?))));
+            places.push(saved.map_err(|error| partition.blame(error))?);
+        }
+        let (progress, mut news) = (self.outlets.merge.progress(), Vec::new());
+        keeper.save(step, |state| {
+            if !progress.idle && !progress.has_ended() {
+                state.put::<Entry>(&Entry::Reached(progress.watermark))?;
+            }
+            let mut feed = self.feed.lock();
+            places.into_iter().try_for_each(|(Place { number, reader, is_news }, time)| {
+                news.extend(
+                    reader
+                        .iter()
+                        .filter(|_| is_news)
+                        .map(|reader| (number, reader.position.clone())),
+                );
+                let key = feed.base().key(number)?;
+                state.put::<Entry>(&Entry::Partition(SavedPartition { number, key, reader, time }))
+            })
+        })?;
+
+        let (feed, instance) = (Arc::clone(&self.feed), &self.outlets.instance);
+        let notify = move || {
+            news.iter().try_for_each(|(number, at)| feed.lock().base().checkpointed(*number, at))
+        };
+        step.requests.tell(Event::WhenDurable(instance.index, Box::new(notify)));
+        step.requests.count(instance);
+        self.outlets.segments.cut(0, Signal::Barrier(number));
+        (self.barriers.sent, self.barriers.is_under_way) = (number, true);
+        self.barriers.is_halted = step.requests.is_last_barrier.load(Acquire);
+        step.progressed = true;
+        Ok(true)
+    }
+}
