@@ -4,6 +4,8 @@ mod config;
 mod disk;
 mod format;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use config::Checkpoints;
 pub use disk::{Directory, Disk};

@@ -1,0 +1,248 @@
+//! What survives a checkpoint, and what is refused.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::net::IpAddr;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::ser::SerializeSeq;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_bytes::ByteBuf;
+use serde_json::{Value, json};
+
+use super::{MAX_DEPTH, decode, encode};
+
+fn bytes_of(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode(value, &mut bytes).unwrap();
+    bytes
+}
+
+fn read_as<T: DeserializeOwned>(value: &impl Serialize) -> Result<T, String> {
+    let bytes = [bytes_of(value), vec![42]].concat();
+    let mut rest = bytes.as_slice();
+    let read = decode(&mut rest).map_err(|error| error.to_string())?;
+    assert_eq!(rest, [42]);
+    Ok(read)
+}
+
+trait State: Serialize + DeserializeOwned + Clone + Debug + PartialEq {}
+impl<T: Serialize + DeserializeOwned + Clone + Debug + PartialEq> State for T {}
+
+#[track_caller]
+fn survives<T: State>(value: T) {
+    assert_eq!(read_as(&value), Ok(value));
+}
+
+macro_rules! state {
+    ($($item:item)*) => { $(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)] $item)* };
+}
+
+state! {
+    struct Unit;
+    struct Newtype<T>(T);
+    struct Field<T> { value: T }
+    struct Flat<T> { first: u8, #[serde(flatten)] rest: T }
+    enum External<T> { Unit, Newtype(T), Tuple(T, u8), Struct { value: T } }
+    #[serde(tag = "type")]
+    enum Internal<T> { Unit, Struct { value: T } }
+    #[serde(tag = "type", content = "content")]
+    enum Adjacent<T> { Unit, Newtype(T) }
+    #[serde(untagged)]
+    enum Untagged<T> { Number(u8), Struct { value: T }, Unit }
+    struct Link(Option<Box<Link>>);
+}
+
+/// Alone, and in each of the places where serde reads a value in another way.
+#[track_caller]
+fn survives_anywhere<T: State>(value: T) {
+    let value = || value.clone();
+    survives(value());
+    survives((Some(value()), vec![value()], Newtype(value()), BTreeMap::from([((1, 2), value())])));
+    survives([External::Newtype(value()), External::Tuple(value(), 1)]);
+    survives(External::Struct { value: value() });
+    survives(Flat { first: 1, rest: Field { value: value() } });
+    survives(Internal::Struct { value: value() });
+    survives(Adjacent::Newtype(value()));
+    survives(Untagged::Struct { value: value() });
+    assert_eq!(read_as(&(value(), 7)), Ok((IgnoredAny, 7)));
+}
+
+#[test]
+fn every_kind_of_enum_survives() {
+    survives_anywhere([External::Unit, External::Newtype(1), External::Tuple(2, 3)]);
+    survives_anywhere([Internal::Unit, Internal::Struct { value: External::Struct { value: 1 } }]);
+    survives_anywhere([Adjacent::Unit, Adjacent::Newtype('é')]);
+    survives_anywhere([Untagged::Number(1), Untagged::Struct { value: -1 }, Untagged::Unit]);
+}
+
+#[test]
+fn some_of_nothing_stays_some() {
+    survives_anywhere([None, Some(None), Some(Some(None)), Some(Some(Some(0)))]);
+    survives_anywhere([None, Some(())]);
+    survives_anywhere([None, Some(Unit)]);
+    survives_anywhere([None, Some(Newtype(None)), Some(Newtype(Some(())))]);
+    survives_anywhere([None, Some(Value::Null)]);
+    survives_anywhere([None, Some(Untagged::<u8>::Unit)]);
+    survives(BTreeMap::from([(None, 1), (Some(None), 2), (Some(Some(0)), 3)]));
+}
+
+#[test]
+fn json_values_and_types_with_a_text_form_survive() {
+    survives_anywhere(json!({"a": [1, -1, 0.1, 1.0, u64::MAX, null, true], "b": {"c": "d"}}));
+    survives_anywhere(["10.0.0.1", "::1"].map(|text| text.parse::<IpAddr>().unwrap()));
+}
+
+#[test]
+fn flattened_maps_of_any_size_survive() {
+    for size in [0, 14, 15, 70_000] {
+        let rest: BTreeMap<_, _> = (0..size).map(|n| (n.to_string(), n)).collect();
+        survives((Flat { first: 1, rest }, "next".to_owned()));
+    }
+}
+
+#[test]
+fn skipped_fields_survive() {
+    state! {
+        struct Sparse {
+            #[serde(default, skip_serializing_if = "Option::is_none")]
+            first: Option<Option<u8>>,
+            last: u8,
+        }
+    }
+    survives_anywhere([None, Some(None), Some(Some(1))].map(|first| Sparse { first, last: 2 }));
+}
+
+#[test]
+fn floats_keep_every_bit() {
+    for value in [f64::NAN, -f64::NAN, f64::from_bits(0x7ff8_0000_0000_0123), -0.0, f64::INFINITY] {
+        let flat = Flat { first: 1, rest: Field { value } };
+        assert_eq!(read_as::<f64>(&value).unwrap().to_bits(), value.to_bits());
+        assert_eq!(
+            read_as::<Flat<Field<f64>>>(&flat).unwrap().rest.value.to_bits(),
+            value.to_bits()
+        );
+    }
+    assert_eq!(read_as::<f32>(&f32::NAN).unwrap().to_bits(), f32::NAN.to_bits());
+}
+
+#[test]
+fn integers_of_every_width_survive() {
+    for power in (0..127).map(|bits| 1_i128 << bits) {
+        survives([power - 1, power, -power, -power - 1]);
+        survives([power as u128 * 2, power as u128 * 2 - 1]);
+    }
+    survives((i128::MIN, i128::MAX, u128::MAX));
+}
+
+#[test]
+fn wide_integers_that_serde_buffers_survive_or_are_refused() {
+    for value in [1, i128::MIN] {
+        let flat = Flat { first: 1, rest: Field { value } };
+        match read_as::<Flat<Field<i128>>>(&flat) {
+            Ok(read) => assert_eq!(read, flat),
+            Err(error) => assert!(error.contains("i128"), "{error}"),
+        }
+    }
+}
+
+#[test]
+fn types_can_be_edited() {
+    state! {
+        struct Old { a: u8, gone: Vec<Option<()>>, b: u8, kind: External<u8> }
+        enum Kind { Inserted, Newtype(u8) }
+        struct New { b: Option<u8>, #[serde(default)] added: u8, a: i128, kind: Kind }
+    }
+    let old = Old { a: 1, gone: vec![Some(())], b: 2, kind: External::Newtype(3) };
+    assert_eq!(read_as(&old), Ok(New { b: Some(2), added: 0, a: 1, kind: Kind::Newtype(3) }));
+}
+
+#[test]
+fn an_edit_that_does_not_fit_is_refused() {
+    assert_eq!(read_as::<Field<u8>>(&json!({})).unwrap_err(), "missing field `value`");
+    assert_eq!(read_as::<(u8, u8)>(&(1, 2, 3)).unwrap_err(), "found 3 items, expected 2");
+    assert!(read_as::<u8>(&256).unwrap_err().contains("256"));
+    assert!(read_as::<External<u8>>(&"Gone").unwrap_err().contains("unknown variant `Gone`"));
+    assert!(read_as::<Option<u8>>(&Some(None::<u8>)).is_err());
+}
+
+#[test]
+fn a_wrong_promise_of_length_is_corrected() {
+    struct Promises(usize);
+    impl Serialize for Promises {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            let mut items = serializer.serialize_seq(Some(self.0))?;
+            items.serialize_element(&7)?;
+            items.end()
+        }
+    }
+    assert_eq!(read_as(&[0, 2, 100_000].map(Promises)), Ok([[7]; 3]));
+}
+
+#[test]
+fn whatever_depth_can_be_written_can_be_read() {
+    fn deepest<T: State>(mut value: T, wrap: fn(T) -> T) -> usize {
+        for levels in 0.. {
+            let mut bytes = vec![42];
+            if let Err(error) = encode(&value, &mut bytes) {
+                assert_eq!(error.to_string(), "a value is nested more than 256 levels deep");
+                assert_eq!(bytes, [42]);
+                return levels - 1;
+            }
+            survives(value.clone());
+            value = wrap(value);
+        }
+        unreachable!()
+    }
+    state! {
+        struct Tree(External<Box<Tree>>);
+        struct Tagged(Internal<Box<Tagged>>);
+    }
+    assert_eq!(deepest(json!(1), |inner| Value::Array(vec![inner])), MAX_DEPTH);
+    assert_eq!(deepest(json!(1), |inner| Value::from_iter([("a", inner)])), MAX_DEPTH);
+    assert_eq!(deepest(Link(None), |inner| Link(Some(inner.into()))), MAX_DEPTH);
+    let leaf = || Tree(External::Unit);
+    assert_eq!(deepest(leaf(), |inner| Tree(External::Newtype(inner.into()))), MAX_DEPTH);
+    assert_eq!(deepest(leaf(), |it| Tree(External::Struct { value: it.into() })), MAX_DEPTH / 2);
+    let wrap = |inner: Tagged| Tagged(Internal::Struct { value: inner.into() });
+    assert_eq!(deepest(Tagged(Internal::Unit), wrap), MAX_DEPTH - 1);
+    survives(vec![Some(External::Struct { value: External::Newtype([1]) }); 10 * MAX_DEPTH]);
+}
+
+#[test]
+fn bad_bytes_are_an_error() {
+    for marker in [0x91, 0x81, 0xc1] {
+        let error = decode::<IgnoredAny>(&mut &vec![marker; 1_000_000][..]).unwrap_err();
+        assert!(error.to_string().contains("levels deep"), "{error}");
+    }
+    assert!(read_as::<Link>(&1).unwrap_err().contains("levels deep"));
+    assert!(decode::<Vec<u64>>(&mut &[0xdd, 0xff, 0xff, 0xff, 0xff][..]).is_err());
+    let whole = bytes_of(&(json!({"a": [1.5, -300, "text"]}), u128::MAX, Some(())));
+    for length in 0..whole.len() {
+        assert!(decode::<IgnoredAny>(&mut &whole[..length]).is_err());
+    }
+}
+
+#[test]
+fn ordinary_values_are_plain_messagepack() {
+    fn agrees(value: impl State) {
+        assert_eq!(bytes_of(&value), rmp_serde::to_vec_named(&value).unwrap());
+        survives(value);
+    }
+    for power in (0..63).map(|bits| 1_i64 << bits) {
+        agrees([power - 1, power, -power, -power - 1]);
+    }
+    for length in [0, 15, 16, 31, 32, 255, 256, 65_535, 65_536] {
+        agrees(("x".repeat(length), ByteBuf::from(vec![1; length]), vec![true; length]));
+        agrees((0..length).zip(0..length).collect::<BTreeMap<_, _>>());
+    }
+    agrees((1.5_f32, 1.5, u64::MAX, (), None::<u8>, Some(false), Field { value: 'c' }));
+    agrees([External::Unit, External::Newtype(1), External::Struct { value: 2 }]);
+}
+
+#[test]
+fn the_additions_to_messagepack_keep_their_bytes() {
+    assert_eq!(bytes_of(&Some(Some(()))), [0xc1, 0xc1, 0xc0]);
+    assert_eq!(bytes_of(&u128::MAX), [&[0xd8, 1][..], &[0xff; 16]].concat());
+    assert_eq!(bytes_of(&i128::MIN), [&[0xd8, 2, 0x80][..], &[0; 15]].concat());
+}
