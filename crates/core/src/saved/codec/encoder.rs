@@ -1,7 +1,9 @@
 //! Turns a value into bytes.
 
+use std::any::type_name;
 use std::ops::Range;
 
+use highwater_time::Timestamp;
 use serde::ser::{self, Serialize, Serializer};
 
 use super::marker::*;
@@ -12,6 +14,7 @@ type Done = Result<(), Error>;
 pub(super) struct Encoder<'a> {
     out: &'a mut Vec<u8>,
     depth: usize,
+    is_in_timestamp: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -60,10 +63,31 @@ fn marked<const N: usize>(out: &mut Vec<u8>, marker: u8, bytes: [u8; N]) {
     out.extend_from_slice(&all[..=N]);
 }
 
+/// State is full of timestamps, and their text is long and slow. They read either form anywhere, so
+/// one that this misses costs only time. `TypeId` would need `T: 'static`.
+#[inline]
+fn is_timestamp<T: ?Sized>() -> bool {
+    let name = type_name::<T>();
+    name == type_name::<Timestamp>()
+        || name == type_name::<&Timestamp>()
+        || name == type_name::<&&Timestamp>()
+}
+
 impl<'a> Encoder<'a> {
     #[inline]
     pub fn new(out: &'a mut Vec<u8>) -> Self {
-        Self { out, depth: 0 }
+        Self { out, depth: 0, is_in_timestamp: false }
+    }
+
+    #[inline]
+    pub fn value<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+        if !is_timestamp::<T>() {
+            return value.serialize(self);
+        }
+        self.is_in_timestamp = true;
+        let done = value.serialize(&mut *self);
+        self.is_in_timestamp = false;
+        done
     }
 
     #[inline]
@@ -119,7 +143,7 @@ impl Items<'_, '_> {
     #[inline]
     fn item<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
         self.count += 1;
-        value.serialize(&mut *self.encoder)
+        self.encoder.value(value)
     }
 
     #[inline]
@@ -174,7 +198,7 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
 
     #[inline]
     fn is_human_readable(&self) -> bool {
-        IS_HUMAN_READABLE
+        IS_HUMAN_READABLE && !self.is_in_timestamp
     }
 
     #[inline]
@@ -265,7 +289,7 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Done {
         let start = self.out.len();
         self.descend()?;
-        value.serialize(&mut *self)?;
+        self.value(value)?;
         self.depth -= 1;
         // Only where it is needed, so that a field can become an `Option` later.
         if matches!(self.out.get(start), Some(&(NIL | SOME))) {
@@ -292,7 +316,7 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
 
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Done {
-        value.serialize(self)
+        self.value(value)
     }
 
     #[inline]
@@ -304,7 +328,7 @@ impl<'e, 'a> Serializer for &'e mut Encoder<'a> {
         value: &T,
     ) -> Done {
         self.variant(name)?;
-        value.serialize(&mut *self)?;
+        self.value(value)?;
         self.depth -= 1;
         Ok(())
     }
@@ -392,7 +416,7 @@ impl ser::SerializeMap for Items<'_, '_> {
 
     #[inline]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Done {
-        key.serialize(&mut *self.encoder)
+        self.encoder.value(key)
     }
 
     #[inline]

@@ -30,7 +30,7 @@ const IS_HUMAN_READABLE: bool = true;
 #[inline]
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<(), BoxError> {
     let start = out.len();
-    let outcome = value.serialize(&mut Encoder::new(out));
+    let outcome = Encoder::new(out).value(value);
     Ok(outcome.inspect_err(|_| out.truncate(start))?)
 }
 

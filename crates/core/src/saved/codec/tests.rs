@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::net::IpAddr;
 
+use highwater_time::{Timestamp, Watermark};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::ser::SerializeSeq;
 use serde::{Deserialize, Serialize, Serializer};
@@ -245,4 +246,16 @@ fn the_additions_to_messagepack_keep_their_bytes() {
     assert_eq!(bytes_of(&Some(Some(()))), [0xc1, 0xc1, 0xc0]);
     assert_eq!(bytes_of(&u128::MAX), [&[0xd8, 1][..], &[0xff; 16]].concat());
     assert_eq!(bytes_of(&i128::MIN), [&[0xd8, 2, 0x80][..], &[0; 15]].concat());
+}
+
+#[test]
+fn timestamps_are_bytes_and_survive_as_text_too() {
+    let bytes = [0xc4, 8, 0, 0, 0, 0, 0, 0, 0, 0];
+    let time = Timestamp::EPOCH;
+    assert!(bytes_of(&vec![time]).ends_with(&bytes) && bytes_of(&Some(time)) == bytes);
+    assert!(bytes_of(&Watermark::at(time)).ends_with(&bytes));
+    for time in [Timestamp::MIN, time, Timestamp::MAX] {
+        survives_anywhere((time, IpAddr::from([10, 0, 0, 1])));
+        survives_anywhere(Box::new(time));
+    }
 }
