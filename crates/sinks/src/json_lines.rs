@@ -4,13 +4,15 @@ use std::fmt;
 use std::io::Write;
 use std::path::Path;
 
-use highwater_core::{Sink, SinkContext};
+use highwater_core::{Sink, SinkContext, TwoPhaseSink};
 use highwater_formats::OutputTimestamp;
 use highwater_formats::codec::write_json_line;
 use highwater_time::BoxError;
 use serde::Serialize;
 
+use crate::appending::RowEnd;
 use crate::output::Output;
+use crate::staged::FileTransaction;
 
 /// A sink that writes each record as one line of JSON, to a file, standard output or any [`Write`].
 ///
@@ -36,6 +38,12 @@ impl JsonLines {
 
     /// A sink that creates or replaces the file at `path` when the job starts, and syncs it to disk
     /// when the stream ends.
+    ///
+    /// Given to `Stream::sink_exactly_once`, the file gets rows only once a checkpoint covers them,
+    /// and no crash loses or repeats one. Until then they wait in hidden files beside it.
+    ///
+    /// Given to `Stream::sink`, a job that starts from a checkpoint appends to the file, and
+    /// repeats the rows written since. A checkpoint does not sync it, so a power cut can lose rows.
     pub fn create(path: impl AsRef<Path>) -> Self {
         Self { encoder: JsonEncoder::default(), output: Output::file(path.as_ref()) }
     }
@@ -51,8 +59,8 @@ impl JsonLines {
 }
 
 impl<T: Serialize> Sink<T> for JsonLines {
-    fn open(&mut self, _: &SinkContext<'_>) -> Result<(), BoxError> {
-        self.output.open()
+    fn open(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.output.open(cx.is_restored(), RowEnd::AnyLineBreak)
     }
 
     fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
@@ -65,6 +73,30 @@ impl<T: Serialize> Sink<T> for JsonLines {
 
     fn finish(&mut self) -> Result<(), BoxError> {
         self.output.finish()
+    }
+}
+
+impl<T: Serialize> TwoPhaseSink<T> for JsonLines {
+    type Transaction = FileTransaction;
+
+    fn open(
+        &mut self,
+        restored: Option<FileTransaction>,
+        _: &SinkContext<'_>,
+    ) -> Result<(), BoxError> {
+        self.output.open_staged(restored)
+    }
+
+    fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        Sink::write(self, record, cx)
+    }
+
+    fn prepare(&mut self) -> Result<FileTransaction, BoxError> {
+        self.output.prepare()
+    }
+
+    fn commit(&mut self, transaction: FileTransaction) -> Result<(), BoxError> {
+        self.output.commit(&transaction)
     }
 }
 

@@ -1,10 +1,13 @@
 //! Collector, channel and writer sinks for highwater.
 
+mod appending;
 mod channel;
 mod collector;
 mod csv;
+mod disk;
 mod json_lines;
 mod output;
+mod staged;
 mod stamped;
 
 pub use channel::{ChannelSink, Receiver, channel};

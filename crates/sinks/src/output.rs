@@ -6,7 +6,13 @@ use std::path::{Path, PathBuf};
 
 use highwater_time::BoxError;
 
+use crate::appending::{RowEnd, reopen};
+use crate::disk::{failed, sync};
+use crate::staged::{FileTransaction, StagedFile};
+
 const BUFFER_BYTES: usize = 64 * 1024;
+const NOT_A_FILE: &str = "exactly-once output needs a file, since what a writer has taken cannot \
+                          be taken back; make the sink with `create(path)`";
 
 /// Hands on whole rows, many at a time. Dropping it writes nothing, so no error goes unseen.
 pub(crate) struct Output {
@@ -16,7 +22,9 @@ pub(crate) struct Output {
 
 enum Target {
     Writer(Box<dyn Write + Send>),
-    File { path: PathBuf, file: Option<File> },
+    Unopened(PathBuf),
+    File { path: PathBuf, file: File },
+    Staged { path: PathBuf, file: StagedFile },
 }
 
 impl Output {
@@ -25,11 +33,36 @@ impl Output {
     }
 
     pub fn file(path: &Path) -> Self {
-        Self { target: Target::File { path: path.to_owned(), file: None }, rows: Vec::new() }
+        Self { target: Target::Unopened(path.to_owned()), rows: Vec::new() }
     }
 
-    pub fn open(&mut self) -> Result<(), BoxError> {
-        Ok(self.target.with_writer(|_| Ok(()))?)
+    pub fn open(&mut self, is_restored: bool, row_end: RowEnd) -> Result<(), BoxError> {
+        if let Target::Unopened(path) = &self.target {
+            let file = match is_restored {
+                true => reopen(path, row_end).map_err(|error| failed("append to", path, &error)),
+                false => File::create(path).map_err(|error| failed("create", path, &error)),
+            };
+            self.target = Target::File { path: path.clone(), file: file? };
+        }
+        Ok(())
+    }
+
+    /// Opens it for rounds of [`prepare`](Self::prepare) and [`commit`](Self::commit).
+    pub fn open_staged(&mut self, restored: Option<FileTransaction>) -> Result<(), BoxError> {
+        let Target::Unopened(path) = &self.target else { return Err(NOT_A_FILE.into()) };
+        self.target =
+            Target::Staged { path: path.clone(), file: StagedFile::open(path, restored)? };
+        Ok(())
+    }
+
+    /// Shows `read` what earlier runs have left in the file, if anything.
+    pub fn read_back(&self, read: impl FnOnce(File) -> io::Result<()>) -> Result<(), BoxError> {
+        if let Target::File { path, .. } | Target::Staged { path, .. } = &self.target
+            && path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+        {
+            File::open(path).and_then(read).map_err(|error| failed("read", path, &error))?;
+        }
+        Ok(())
     }
 
     /// `encode` appends one row, or fails and appends nothing.
@@ -46,67 +79,41 @@ impl Output {
     }
 
     pub fn flush(&mut self) -> Result<(), BoxError> {
-        let written = self.target.with_writer(|writer| {
-            writer.write_all(&self.rows)?;
-            writer.flush()
-        });
+        let written = match &mut self.target {
+            Target::Writer(writer) => writer.write_all(&self.rows).and_then(|()| writer.flush()),
+            Target::Unopened(_) => Err(io::Error::other("the sink is used before its `open`")),
+            Target::File { path, file } => {
+                file.write_all(&self.rows).map_err(|error| failed("write", path, &error))
+            }
+            Target::Staged { file, .. } => file.stage(&self.rows),
+        };
         self.rows.clear();
         Ok(written?)
     }
 
     pub fn finish(&mut self) -> Result<(), BoxError> {
         self.flush()?;
-        if let Target::File { path, file: Some(file) } = &self.target {
+        if let Target::File { path, file } = &self.target {
             sync(file, path).map_err(|error| failed("sync", path, &error))?;
         }
         Ok(())
     }
-}
 
-impl Target {
-    /// Creates the file on first use.
-    fn with_writer(
-        &mut self,
-        act: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()> {
-        match self {
-            Self::Writer(writer) => act(writer),
-            Self::File { path, file } => {
-                let file = match file {
-                    Some(file) => file,
-                    None => {
-                        file.insert(File::create(&path).map_err(|e| failed("create", path, &e))?)
-                    }
-                };
-                act(file).map_err(|error| failed("write", path, &error))
-            }
+    pub fn prepare(&mut self) -> Result<FileTransaction, BoxError> {
+        let rest = std::mem::take(&mut self.rows);
+        Ok(self.staged()?.prepare(rest)?)
+    }
+
+    pub fn commit(&mut self, round: &FileTransaction) -> Result<(), BoxError> {
+        Ok(self.staged()?.commit(round)?)
+    }
+
+    fn staged(&mut self) -> Result<&mut StagedFile, BoxError> {
+        match &mut self.target {
+            Target::Staged { file, .. } => Ok(file),
+            _ => Err(NOT_A_FILE.into()),
         }
     }
-}
-
-fn sync(file: &File, path: &Path) -> io::Result<()> {
-    // Pipes and devices, such as /dev/stdout, cannot be synced.
-    if !file.metadata()?.is_file() {
-        return Ok(());
-    }
-    file.sync_all()?;
-    // A new file's name is kept in its directory, which not every system lets us open or sync.
-    let directory = path.canonicalize().and_then(|path| File::open(path.parent().unwrap_or(&path)));
-    match directory.map(|directory| directory.sync_all()) {
-        Ok(Err(error))
-            if !matches!(
-                error.kind(),
-                io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported
-            ) =>
-        {
-            Err(error)
-        }
-        _ => Ok(()),
-    }
-}
-
-fn failed(action: &str, path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot {action} {path:?}: {error}"))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Gives typed rows their output timestamps on the way into any sink.
 
-use highwater_core::{Sink, SinkContext};
+use highwater_core::{Sink, SinkContext, TwoPhaseSink};
 use highwater_formats::{EventRow, OutputTimestamp};
 use highwater_time::BoxError;
 
@@ -43,5 +43,30 @@ impl<T: EventRow, S: Sink<T>> Sink<T> for Stamped<S> {
 
     fn finish(&mut self) -> Result<(), BoxError> {
         self.sink.finish()
+    }
+}
+
+impl<T: EventRow, S: TwoPhaseSink<T>> TwoPhaseSink<T> for Stamped<S> {
+    type Transaction = S::Transaction;
+
+    fn open(
+        &mut self,
+        restored: Option<S::Transaction>,
+        cx: &SinkContext<'_>,
+    ) -> Result<(), BoxError> {
+        self.sink.open(restored, cx)
+    }
+
+    fn write(&mut self, mut row: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.strategy.stamp(&mut row, cx.timestamp(), cx.now())?;
+        self.sink.write(row, cx)
+    }
+
+    fn prepare(&mut self) -> Result<S::Transaction, BoxError> {
+        self.sink.prepare()
+    }
+
+    fn commit(&mut self, transaction: S::Transaction) -> Result<(), BoxError> {
+        self.sink.commit(transaction)
     }
 }

@@ -1,6 +1,7 @@
 //! Turns records into rows of CSV under one header.
 
 use std::collections::HashMap;
+use std::io::{self, Read};
 
 use highwater_time::BoxError;
 use serde::Serialize;
@@ -19,6 +20,18 @@ impl CsvEncoder {
     pub fn new() -> Self {
         let (columns, places, cells) = Default::default();
         Self { escapes_formulas: true, columns, places, cells }
+    }
+
+    /// Goes on under the header that an earlier run wrote at the start of `file`.
+    pub fn adopt_header(&mut self, file: impl Read) -> io::Result<()> {
+        for (place, cell) in ::csv::Reader::from_reader(file).headers()?.iter().enumerate() {
+            let name = cell.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(cell);
+            // The apostrophe may be an escape, or part of the name.
+            self.places.insert(name.to_owned(), place);
+            self.places.entry(cell.to_owned()).or_insert(place);
+            self.columns.push(name.to_owned());
+        }
+        Ok(())
     }
 
     /// Appends one row, after the header if it is the first. After an error `out` is as it was.

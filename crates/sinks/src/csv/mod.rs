@@ -7,12 +7,14 @@ use std::fmt;
 use std::io::Write;
 use std::path::Path;
 
-use highwater_core::{Sink, SinkContext};
+use highwater_core::{Sink, SinkContext, TwoPhaseSink};
 use highwater_time::BoxError;
 use serde::Serialize;
 
 use self::encoder::CsvEncoder;
+use crate::appending::RowEnd;
 use crate::output::Output;
+use crate::staged::FileTransaction;
 
 /// A sink that writes a header and then each record as a row of CSV, to a file or any [`Write`].
 ///
@@ -45,7 +47,8 @@ impl Csv {
     }
 
     /// A sink that creates or replaces the file at `path` when the job starts, and syncs it to disk
-    /// when the stream ends.
+    /// when the stream ends. Across restarts it keeps its one header, and otherwise behaves as
+    /// [`JsonLines::create`](crate::JsonLines::create) does, exactly once or not.
     pub fn create(path: impl AsRef<Path>) -> Self {
         Self { encoder: CsvEncoder::new(), output: Output::file(path.as_ref()) }
     }
@@ -63,8 +66,9 @@ impl Csv {
 }
 
 impl<T: Serialize> Sink<T> for Csv {
-    fn open(&mut self, _: &SinkContext<'_>) -> Result<(), BoxError> {
-        self.output.open()
+    fn open(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        self.output.open(cx.is_restored(), RowEnd::UnquotedLineBreak)?;
+        self.output.read_back(|file| self.encoder.adopt_header(file))
     }
 
     fn write(&mut self, record: T, _: &SinkContext<'_>) -> Result<(), BoxError> {
@@ -77,6 +81,31 @@ impl<T: Serialize> Sink<T> for Csv {
 
     fn finish(&mut self) -> Result<(), BoxError> {
         self.output.finish()
+    }
+}
+
+impl<T: Serialize> TwoPhaseSink<T> for Csv {
+    type Transaction = FileTransaction;
+
+    fn open(
+        &mut self,
+        restored: Option<FileTransaction>,
+        _: &SinkContext<'_>,
+    ) -> Result<(), BoxError> {
+        self.output.open_staged(restored)?;
+        self.output.read_back(|file| self.encoder.adopt_header(file))
+    }
+
+    fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        Sink::write(self, record, cx)
+    }
+
+    fn prepare(&mut self) -> Result<FileTransaction, BoxError> {
+        self.output.prepare()
+    }
+
+    fn commit(&mut self, transaction: FileTransaction) -> Result<(), BoxError> {
+        self.output.commit(&transaction)
     }
 }
 

@@ -2,3 +2,4 @@
 
 mod csv_rows;
 mod files;
+mod restarts;
