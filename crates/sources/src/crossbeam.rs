@@ -42,6 +42,12 @@ impl<T: Send + 'static> Source for CrossbeamSource<T> {
         Ok(CrossbeamReader { records, watch, left: usize::MAX })
     }
 
+    fn already_ended(&mut self, (): &(), (): ()) -> Result<(), BoxError> {
+        // Senders would otherwise wait for a reader that never comes.
+        self.0 = [None];
+        Ok(())
+    }
+
     fn partition_name(&self, (): &()) -> String {
         "channel".into()
     }

@@ -16,6 +16,9 @@ const READ_AHEAD: usize = 1024;
 ///
 /// The iterator runs on a worker, so it must not wait for its items. For one that does, such as a
 /// channel's, add [`blocking`](IterSource::blocking).
+///
+/// A job that starts from a checkpoint skips as many items as had been read, so the iterator must
+/// then yield the same ones again. For items that come only once, use [`push`](crate::push()).
 pub fn iter<I: IntoIterator>(records: I) -> IterSource<I::IntoIter> {
     partitions([records])
 }
@@ -79,6 +82,12 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for IterSource<I
             Supply::Inline(records)
         };
         Ok(IterReader { supply, position })
+    }
+
+    fn already_ended(&mut self, &partition: &usize, _: u64) -> Result<(), BoxError> {
+        // It may be a channel's, whose senders would otherwise wait for ever.
+        drop(crate::take_partition(&mut self.partitions, partition));
+        Ok(())
     }
 
     fn partition_name(&self, partition: &usize) -> String {

@@ -125,6 +125,8 @@ pub enum ReadStatus {
 #[derive(Debug)]
 pub struct Discovery<'a, P> {
     pub(crate) found: &'a mut Vec<P>,
+    /// How many at the front of `found` come from a checkpoint.
+    pub(crate) saved: usize,
     pub(crate) again_in: Option<Duration>,
 }
 
@@ -132,6 +134,12 @@ impl<P> Discovery<'_, P> {
     /// Adds a partition. One that is already known is ignored.
     pub fn add(&mut self, partition: P) {
         self.found.push(partition);
+    }
+
+    /// In the first call, the partitions of the checkpoint that the job starts from, ended or not.
+    /// They are known already.
+    pub fn saved(&self) -> &[P] {
+        &self.found[..self.saved]
     }
 
     /// Asks for another call after `delay`. Until a call does not ask, the source cannot end.

@@ -100,7 +100,7 @@ impl<S: Source> BaseFeed for SourceFeed<S> {
     ) -> Result<(Vec<PartitionId>, Option<Duration>), BoxError> {
         let mut found =
             saved.iter().map(|&(mut key)| take(&mut key)).collect::<Result<Vec<_>, _>>()?;
-        let mut cx = Discovery { found: &mut found, again_in: None };
+        let mut cx = Discovery { found: &mut found, saved: saved.len(), again_in: None };
         self.source.discover(&mut cx)?;
         let again_in = cx.again_in;
         found.retain(|partition| self.known.insert(partition.clone()));

@@ -31,6 +31,12 @@ pub(super) fn list(given: &Path, may_come_later: bool) -> io::Result<Vec<Listed>
     }
 }
 
+/// Whether `given` would stand for the file at `path`, if that were there.
+pub(super) fn covers(given: &Path, path: &Path) -> bool {
+    let pattern = given.to_str().and_then(|text| glob::Pattern::new(text).ok());
+    path == given || path.parent() == Some(given) || pattern.is_some_and(|p| p.matches_path(path))
+}
+
 /// Returns what to say if it has found nothing.
 fn add(given: &Path, found: &mut Vec<Listed>) -> io::Result<Option<&'static str>> {
     if given.as_os_str() == STANDARD_INPUT {

@@ -4,6 +4,8 @@
 //! `compression`, `input` (the encoding) and `frames` (the buffer, offsets and line numbers) to
 //! `reader`, which decodes them.
 
+mod archive;
+mod bookmark;
 mod compression;
 mod encoding;
 mod follow;

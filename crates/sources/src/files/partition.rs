@@ -1,18 +1,16 @@
 //! One file as a partition: it opens the file, puts it away, and reopens it by position.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use highwater_core::{Origin, ReadStatus, Reader, SourceOutput};
 use highwater_time::BoxError;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
+use super::bookmark::Bookmark;
 use super::encoding::Charset;
 use super::follow::{Follower, POLL};
 use super::frames::FilePosition;
-use super::identity::Fingerprint;
 use super::input::Bytes;
 use super::reader::FileReader;
 use super::seats::{Seat, Seats};
@@ -25,35 +23,6 @@ const READS_TO_OPEN: usize = 4;
 
 pub(super) type Opener<T> =
     dyn Fn(Bytes, Option<FilePosition>) -> Result<FileReader<T>, BoxError> + Send + Sync;
-
-/// A place in a file, with what it takes to find the file again and to know it for the same.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Bookmark {
-    pub(super) live_name: OsString,
-    place: FilePosition,
-    fingerprint: Fingerprint,
-    stored_bytes: u64,
-    charset: Option<Charset>,
-}
-
-impl Bookmark {
-    /// Fails unless `stored` is the file that this was taken in.
-    pub(super) fn restore(self, stored: &mut Stored) -> Result<FilePosition, BoxError> {
-        if stored.is_pipe() {
-            return match self.stored_bytes {
-                0 => Ok(self.place),
-                _ => Err("a pipe cannot be read again from a position; save it to a file".into()),
-            };
-        }
-        stored.fingerprint = self.fingerprint;
-        stored.charset = stored.charset.take().or(self.charset);
-        stored.reach(self.stored_bytes);
-        let may_grow = std::mem::take(&mut stored.may_grow);
-        stored.verify()?;
-        stored.may_grow = may_grow;
-        Ok(self.place)
-    }
-}
 
 /// Reads one file of a [`FileSource`](super::FileSource).
 pub struct FilePartition<T> {
@@ -212,14 +181,8 @@ impl<T: 'static> Reader for FilePartition<T> {
 
     fn position(&self) -> Bookmark {
         let file = self.file.lock();
-        let stored = file.stored.lock();
-        Bookmark {
-            live_name: self.live_name.clone().into(),
-            place: file.place(),
-            fingerprint: stored.fingerprint,
-            stored_bytes: stored.furthest,
-            charset: stored.charset.clone(),
-        }
+        let place = file.place();
+        Bookmark::new(&self.live_name, place, &file.stored.lock())
     }
 
     fn origin(&self, index: usize) -> Option<Origin> {

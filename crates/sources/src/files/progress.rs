@@ -31,6 +31,11 @@ impl FileProgress {
         self.0.read.fetch_add(bytes, Relaxed);
     }
 
+    /// Adds to the total, if there is one.
+    pub(super) fn expect(&self, bytes: u64) {
+        self.set_total(self.bytes_total().map(|total| total + bytes));
+    }
+
     pub(super) fn set_total(&self, total: Option<u64>) {
         self.0.total.store(total.map_or(0, |total| total.saturating_add(1)), Relaxed);
     }

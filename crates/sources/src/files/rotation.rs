@@ -40,6 +40,8 @@ pub(super) struct Rotations {
     seen: HashMap<Identity, u64>,
     /// Rotated files that were there from the start and were not asked for.
     old: Vec<Followed>,
+    /// The files of earlier runs, by directory.
+    pub saved: HashMap<PathBuf, HashSet<Identity>>,
     /// The birth of the youngest file that each name had before a restart.
     resumed: HashMap<PathBuf, Identity>,
 }
@@ -79,7 +81,7 @@ impl Rotations {
                 continue;
             }
             let live_name = self.live_name(&path, false);
-            let is_archive = look > 1
+            let is_archive = (look > 1 || self.has_earlier_run(&path, identity))
                 && is_compressed(&path)
                 && (live_name.is_some() || self.names.contains_key(&path.with_extension("")));
             if !is_archive {
@@ -112,6 +114,11 @@ impl Rotations {
         *youngest = identity.max(*youngest);
     }
 
+    /// Whether an earlier run followed other files in this one's directory, and not this one.
+    fn has_earlier_run(&self, path: &Path, identity: Identity) -> bool {
+        self.saved.get(directory_of(path)).is_some_and(|saved| !saved.contains(&identity))
+    }
+
     fn rotated_while_stopped(&mut self) -> Vec<Followed> {
         let is_younger = |file: &mut Followed| {
             self.resumed.get(&file.live_name).is_some_and(|last| last.born < file.identity.born)
@@ -137,26 +144,29 @@ impl Rotations {
         Ok(found)
     }
 
-    /// The matching name of which `path` is a rotation: `app.log` for `app.log.1` and
-    /// `app.log-20240309`. With `loosely` also for `app-1.log`, which may be a log of its own.
+    /// The matching name of which `path` is a rotation.
     fn live_name(&self, path: &Path, loosely: bool) -> Option<PathBuf> {
-        let name = path.file_name()?.to_str()?;
-        name.match_indices(['.', '-', '_']).find_map(|(at, separator)| {
-            let (stem, rest) = (&name[..at], &name[at + 1..]);
-            if !rest.starts_with(|c: char| c.is_ascii_digit()) {
-                return None;
-            }
-            let extension = rest.trim_start_matches(|c: char| !c.is_alphabetic() || c == 'T');
-            let is_suffix = extension.is_empty() || is_compressed(path);
-            let suffixed = (is_suffix && (loosely || separator == "." || stem.contains('.')))
-                .then(|| stem.to_owned());
-            let infixed = loosely.then(|| format!("{stem}.{extension}"));
-            let candidates = suffixed.into_iter().chain(infixed);
-            candidates.map(|name| path.with_file_name(name)).find(|p| self.names.contains_key(p))
-        })
+        live_names(path, loosely).find(|name| self.names.contains_key(name))
     }
 }
 
-fn is_compressed(path: &Path) -> bool {
+/// The names of which `path` may be a rotation: `app.log` for `app.log.1` and `app.log-20240309`.
+/// With `loosely` also for `app-1.log`, which may be a log of its own.
+pub(super) fn live_names(path: &Path, loosely: bool) -> impl Iterator<Item = PathBuf> {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let is_numbered =
+        |&(at, _): &(usize, &str)| name[at + 1..].starts_with(|c: char| c.is_ascii_digit());
+    name.match_indices(['.', '-', '_']).filter(is_numbered).flat_map(move |(at, separator)| {
+        let (stem, rest) = (&name[..at], &name[at + 1..]);
+        let extension = rest.trim_start_matches(|c: char| !c.is_alphabetic() || c == 'T');
+        let is_suffix = extension.is_empty() || is_compressed(path);
+        let suffixed = (is_suffix && (loosely || separator == "." || stem.contains('.')))
+            .then(|| stem.to_owned());
+        let infixed = loosely.then(|| format!("{stem}.{extension}"));
+        suffixed.into_iter().chain(infixed).map(|name| path.with_file_name(name))
+    })
+}
+
+pub(super) fn is_compressed(path: &Path) -> bool {
     path.extension().is_some_and(|end| ["gz", "zst", "xz", "bz2", "zip"].iter().any(|e| end == *e))
 }

@@ -13,11 +13,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Files;
+use super::bookmark::Bookmark;
 use super::encoding::Charset;
 use super::follow::{Follower, POLL};
 use super::identity::{Identity, directory_of};
-use super::listing::{Listed, STANDARD_INPUT, list};
-use super::partition::{Bookmark, FilePartition, OpenFile};
+use super::listing::{Listed, STANDARD_INPUT, covers, list};
+use super::partition::{FilePartition, OpenFile};
 use super::pipe::Pipe;
 use super::reader::FileReader;
 use super::rotation::{Followed, Rotations};
@@ -35,6 +36,8 @@ pub struct FileSource<T> {
     rotations: Rotations,
     /// The followed files that have been found and not yet opened.
     unopened: HashMap<FileId, Followed>,
+    /// The files of an earlier run that the paths no longer lead to, and so the total lacks.
+    unlisted: HashSet<FileId>,
 }
 
 impl<T> fmt::Debug for FileSource<T> {
@@ -66,13 +69,27 @@ enum Id {
 
 impl<T> FileSource<T> {
     pub(super) fn new(files: Files, decoder_for: Arc<DecoderFor<T>>) -> Self {
-        let (rotations, unopened) = Default::default();
+        let (rotations, unopened, unlisted) = Default::default();
         let (files, seats) = (Arc::new(files), Arc::new(Seats::new()));
-        Self { files, decoder_for, seats, rotations, unopened }
+        Self { files, decoder_for, seats, rotations, unopened, unlisted }
     }
 
     fn charset(&self) -> Result<Option<Charset>, String> {
         self.files.encoding.as_deref().map(Charset::for_label).transpose()
+    }
+
+    fn named(&self, path: &OsString) -> Medium {
+        let on_disk = || Medium::Disk { path: path.into(), identity: None, file: None };
+        self.files.contents.clone().map_or_else(on_disk, Medium::Memory)
+    }
+
+    fn stored(&mut self, id: &FileId, medium: Medium) -> Stored {
+        let is_followed = matches!(id.0, Id::Followed { .. });
+        let mut stored = Stored::new(medium, is_followed, self.files.progress.clone());
+        if self.unlisted.remove(id) {
+            self.files.progress.expect(stored.size().unwrap_or(0));
+        }
+        stored
     }
 }
 
@@ -91,8 +108,22 @@ impl<T: Send + 'static> Source for FileSource<T> {
         }
         let (mut repeats, mut matched, mut distinct) = (HashMap::new(), Vec::new(), HashSet::new());
         let (mut total, mut may_find_more) = ((!files.follows).then_some(0), false);
+        for id in cx.saved() {
+            match &id.0 {
+                Id::Named { .. } => _ = self.unlisted.insert(id.clone()),
+                Id::Followed { directory, identity } => {
+                    self.rotations.saved.entry(directory.into()).or_default().insert(*identity);
+                }
+                Id::Pipe { .. } => {}
+            }
+        }
         for given in &files.paths {
-            let listed = list(given, files.follows)?;
+            // Files that have been read to their end may be deleted.
+            let was_read = |id: &FileId| matches!(&id.0, Id::Named { path, .. } if covers(given, path.as_ref()));
+            let listed = match list(given, files.follows) {
+                Err(_) if cx.saved().iter().any(was_read) => list(given, true)?,
+                listed => listed?,
+            };
             may_find_more |= files.follows && !matches!(listed[..], [Listed::Pipe(_)]);
             for found in listed {
                 match found {
@@ -110,7 +141,9 @@ impl<T: Send + 'static> Source for FileSource<T> {
                         }
                         let repeat = repeats.entry(path.clone()).and_modify(|count| *count += 1);
                         let repeat = *repeat.or_insert(0);
-                        cx.add(FileId(Id::Named { path: path.into(), repeat }));
+                        let id = FileId(Id::Named { path: path.into(), repeat });
+                        self.unlisted.remove(&id);
+                        cx.add(id);
                     }
                 }
             }
@@ -134,28 +167,36 @@ impl<T: Send + 'static> Source for FileSource<T> {
         resume: Option<Bookmark>,
         cx: &OpenContext<'_>,
     ) -> Result<FilePartition<T>, BoxError> {
-        let on_disk = |path, identity| Medium::Disk { path, identity, file: None };
         let (medium, live_name, follower) = match &id.0 {
-            Id::Named { path, .. } => {
-                let in_memory = self.files.contents.clone().map(Medium::Memory);
-                (in_memory.unwrap_or_else(|| on_disk(path.into(), None)), path.into(), None)
-            }
+            Id::Named { path, .. } => (self.named(path), path.into(), None),
             Id::Pipe { path } => {
                 (Medium::Pipe(Pipe::open(path.as_ref(), cx.waker().clone())?), path.into(), None)
             }
-            &Id::Followed { identity, .. } => {
+            &Id::Followed { identity, ref directory } => {
                 let found = self.unopened.remove(id);
                 let resumed = resume.as_ref().map(|bookmark| PathBuf::from(&bookmark.live_name));
                 resumed.iter().for_each(|name| self.rotations.resume(name, identity));
                 let live_name = resumed.or_else(|| Some(found.as_ref()?.live_name.clone()));
-                let live_name = live_name.ok_or("the file has neither a name nor a position")?;
+                let live_name = match live_name {
+                    Some(name) => name,
+                    // An earlier run found it and never opened it, and it has since been renamed.
+                    None => {
+                        let mut path = Path::new(directory).join("a rotated file");
+                        identity.open(&mut path)?;
+                        path
+                    }
+                };
                 let path = found.map_or_else(|| live_name.clone(), |found| found.path);
                 let follower =
                     Follower::new(identity, live_name.clone(), self.rotations.wanted.clone());
-                (on_disk(path, Some(identity)), live_name, Some(follower))
+                (
+                    Medium::Disk { path, identity: Some(identity), file: None },
+                    live_name,
+                    Some(follower),
+                )
             }
         };
-        let mut stored = Stored::new(medium, follower.is_some(), self.files.progress.clone());
+        let mut stored = self.stored(id, medium);
         stored.charset = self.charset()?;
         let start = resume.map(|bookmark| bookmark.restore(&mut stored)).transpose()?;
 
@@ -166,6 +207,23 @@ impl<T: Send + 'static> Source for FileSource<T> {
         });
         let file = OpenFile::new(stored, opener, start.unwrap_or_default());
         Ok(FilePartition::new(file, self.seats.clone(), live_name, self.charset()?, follower))
+    }
+
+    fn already_ended(&mut self, id: &FileId, bookmark: Bookmark) -> Result<(), BoxError> {
+        let name = self.partition_name(id);
+        let medium = match &id.0 {
+            Id::Named { path, .. } => self.named(path),
+            Id::Pipe { .. } => {
+                tracing::warn!("{name} had ended in an earlier run, so it is not read");
+                return Ok(());
+            }
+            &Id::Followed { identity, .. } => {
+                self.rotations.resume(bookmark.live_name.as_ref(), identity);
+                let Some(Followed { path, .. }) = self.unopened.remove(id) else { return Ok(()) };
+                Medium::Disk { path, identity: Some(identity), file: None }
+            }
+        };
+        Ok(bookmark.check_ended(&mut self.stored(id, medium), &name)?)
     }
 
     fn partition_name(&self, id: &FileId) -> String {

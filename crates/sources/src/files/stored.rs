@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::encoding::Charset;
 use super::identity::{Fingerprint, Identity};
@@ -26,6 +27,15 @@ pub(super) enum Medium {
     Pipe(Pipe),
 }
 
+/// The furthest bytes that have been read. They tell apart files that merely start alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Tail {
+    offset: u64,
+    fingerprint: Fingerprint,
+}
+
+const TAIL_BYTES: usize = 1024;
+
 /// Shared by a file's reader, which steers it, and the decoders, which read from it.
 pub(super) type SharedStored = Arc<Mutex<Stored>>;
 
@@ -35,6 +45,7 @@ pub(super) struct Stored {
     /// The most that `offset` has been.
     pub furthest: u64,
     pub fingerprint: Fingerprint,
+    pub tail: Tail,
     /// Whether the end of the bytes means waiting for more.
     pub may_grow: bool,
     /// Where a drain stops.
@@ -60,6 +71,7 @@ impl Stored {
             offset: 0,
             furthest: 0,
             fingerprint: Fingerprint::default(),
+            tail: Tail::default(),
             may_grow,
             limit: u64::MAX,
             is_starved: false,
@@ -87,7 +99,14 @@ impl Stored {
             read = Err(ErrorKind::WouldBlock.into());
         }
         self.is_starved = read.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        read.inspect(|&read| self.advance(read as u64))
+        let read = read?;
+        if read > 0 && self.offset + read as u64 > self.furthest {
+            let start = read.saturating_sub(TAIL_BYTES);
+            let fingerprint = Fingerprint::of(&buffer[start..read]);
+            self.tail = Tail { offset: self.offset + start as u64, fingerprint };
+        }
+        self.advance(read as u64);
+        Ok(read)
     }
 
     /// Passes over up to `count` bytes, and says how many.
@@ -133,20 +152,42 @@ impl Stored {
 
     /// Checks that the file still holds what has been read from it.
     pub fn verify(&mut self) -> io::Result<()> {
-        let (mut head, mut length) = ([0; Fingerprint::BYTES], 0);
-        while length < head.len()
-            && let read @ 1.. = self.read_at(length as u64, &mut head[length..])?
-        {
-            length += read;
+        let mut head = [0; Fingerprint::BYTES];
+        let head = self.fill_at(0, &mut head)?;
+        if !self.fingerprint.matches(head) || self.size()? < self.furthest {
+            return self.has_changed();
         }
-        if self.fingerprint.matches(&head[..length]) && self.size()? >= self.furthest {
-            (self.fingerprint, self.is_verified) = (Fingerprint::of(&head[..length]), true);
-        } else if self.may_grow {
+        (self.fingerprint, self.is_verified) = (Fingerprint::of(head), true);
+        Ok(())
+    }
+
+    /// Checks the other end of what has been read.
+    pub fn verify_tail(&mut self) -> io::Result<()> {
+        let (Tail { offset, fingerprint }, mut bytes) = (self.tail, [0; TAIL_BYTES]);
+        if fingerprint.matches(self.fill_at(offset, &mut bytes)?) {
+            Ok(())
+        } else {
+            self.has_changed()
+        }
+    }
+
+    fn has_changed(&mut self) -> io::Result<()> {
+        if self.may_grow {
             self.was_truncated = !self.is_gone;
         } else if !self.is_gone {
             return Err(io::Error::other(REPLACED));
         }
         Ok(())
+    }
+
+    fn fill_at<'a>(&mut self, offset: u64, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+        let mut length = 0;
+        while length < buffer.len()
+            && let read @ 1.. = self.read_at(offset + length as u64, &mut buffer[length..])?
+        {
+            length += read;
+        }
+        Ok(&buffer[..length])
     }
 
     fn read_at(&mut self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {

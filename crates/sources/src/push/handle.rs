@@ -18,7 +18,10 @@ const CHUNK: usize = 256;
 /// or once the job has been drained or has stopped, a send fails and hands its record back. A
 /// drain still processes every record that was accepted.
 ///
-/// A send returns the record's number in the partition, counting from 1.
+/// A send returns the record's number in the partition, counting from 1 in each run.
+///
+/// With checkpoints, a partition that has ended stays ended after a restart. So a service that
+/// means to carry on must stop the job and join it *before* it drops its handles.
 pub struct PushHandle<T>(Arc<Sender<T>>);
 
 struct Sender<T>(Arc<Queue<T>>);
@@ -111,6 +114,13 @@ impl<T> PushHandle<T> {
     /// Makes other inputs wait for this partition again.
     pub fn mark_active(&self) {
         self.queue().state.lock().mark_idle(false);
+    }
+
+    /// The number of the last record of this run that a durable checkpoint covers, or 0. Records
+    /// up to it can be acknowledged upstream. Later ones must be sent again after a restart, be it
+    /// from a crash or a stop. It can still be asked once the job has ended.
+    pub fn checkpointed(&self) -> u64 {
+        self.queue().state.lock().checkpointed
     }
 
     /// Ends the partition, for all clones, after the records sent so far.

@@ -4,11 +4,13 @@ mod handle;
 mod queue;
 
 use std::fmt;
+use std::sync::Arc;
 
 use highwater_core::{Discovery, OpenContext, Source};
 use highwater_time::BoxError;
 
 pub use handle::PushHandle;
+use queue::Queue;
 pub(crate) use queue::{Intake, QueueReader};
 
 /// A source with one partition, and the handle that feeds it. Senders wait while `capacity` records
@@ -32,7 +34,7 @@ pub(crate) use queue::{Intake, QueueReader};
 /// ```
 pub fn push<T>(capacity: usize) -> (PushHandle<T>, PushSource<T>) {
     let (handle, intake) = PushHandle::new(capacity);
-    (handle, PushSource { partitions: vec![Some(intake)] })
+    (handle, PushSource::new(vec![intake]))
 }
 
 /// Like [`push`], with several partitions, each with a handle, a capacity and a watermark of its
@@ -41,14 +43,21 @@ pub fn push_partitions<T>(
     partitions: usize,
     capacity: usize,
 ) -> (Vec<PushHandle<T>>, PushSource<T>) {
-    let ends = (0..partitions).map(|_| PushHandle::new(capacity));
-    let (handles, partitions) = ends.map(|(handle, intake)| (handle, Some(intake))).unzip();
-    (handles, PushSource { partitions })
+    let (handles, intakes) = (0..partitions).map(|_| PushHandle::new(capacity)).unzip();
+    (handles, PushSource::new(intakes))
 }
 
 /// The source that [`push`] and [`push_partitions`] return.
 pub struct PushSource<T> {
     partitions: Vec<Option<Intake<T>>>,
+    queues: Vec<Arc<Queue<T>>>,
+}
+
+impl<T> PushSource<T> {
+    fn new(intakes: Vec<Intake<T>>) -> Self {
+        let queues = intakes.iter().map(|intake| Arc::clone(&intake.0)).collect();
+        Self { partitions: intakes.into_iter().map(Some).collect(), queues }
+    }
 }
 
 impl<T> fmt::Debug for PushSource<T> {
@@ -75,6 +84,26 @@ impl<T: Send + 'static> Source for PushSource<T> {
     ) -> Result<QueueReader<T>, BoxError> {
         let intake = crate::take_partition(&mut self.partitions, partition)?;
         Ok(QueueReader { intake, waker: cx.waker().clone() })
+    }
+
+    fn checkpointed(&mut self, &partition: &usize, position: u64) -> Result<(), BoxError> {
+        if let Some(queue) = self.queues.get(partition) {
+            queue.state.lock().checkpointed = position;
+        }
+        Ok(())
+    }
+
+    fn already_ended(&mut self, &partition: &usize, _: u64) -> Result<(), BoxError> {
+        let Some(queue) = self.queues.get(partition) else { return Ok(()) };
+        queue.close();
+        match queue.state.lock().accepted {
+            0 => Ok(()),
+            sent => Err(format!(
+                "it ended for good in an earlier run, and yet was sent {sent} more; start anew with \
+                 an empty checkpoint directory, and stop the job before its handles are dropped"
+            )
+            .into()),
+        }
     }
 
     fn partition_name(&self, partition: &usize) -> String {

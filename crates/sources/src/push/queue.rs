@@ -18,7 +18,9 @@ pub(crate) struct Queue<T> {
 pub(crate) struct State<T> {
     records: VecDeque<T>,
     /// How many records have been accepted, ever.
-    accepted: u64,
+    pub accepted: u64,
+    /// How many of those a durable checkpoint covers.
+    pub checkpointed: u64,
     /// At most one for each gap between records, so they are bounded too.
     marks: VecDeque<Marks>,
     watermark: Option<Timestamp>,
@@ -42,6 +44,7 @@ impl<T> Queue<T> {
         let state = State {
             records: VecDeque::new(),
             accepted: 0,
+            checkpointed: 0,
             marks: VecDeque::new(),
             watermark: None,
             is_closed: false,

@@ -1,3 +1,4 @@
 //! Sources in whole pipelines.
 
+mod acknowledging;
 mod untidy;

@@ -1,108 +1,164 @@
-//! Positions, saved as a checkpoint would save them.
+//! Files across restarts. Dropping a `TestJob` is a crash.
 
 use std::fs;
-use std::sync::{Arc, Mutex};
+use std::path::{Path, PathBuf};
 
-use highwater::BoxError;
-use highwater::sources::{
-    Discovery, FileSource, Files, OpenContext, ReadStatus, Reader, Source, SourceOutput,
-};
+use highwater::Pipeline;
+use highwater::sources::Files;
+use highwater::testing::{TestJob, TestOutput, TestStorage};
 
-use crate::support::{SECOND, append, gzip, sorted, start, utf16};
+use crate::support::{SECOND, append, gzip, numbered, sorted, utf16};
 
-type Lines = FileSource<String>;
-type Id = <Lines as Source>::Partition;
-type Position = <<Lines as Source>::Reader as Reader>::Position;
-/// After each read: the partition and its position as JSON, and the records read so far.
-type Log = Arc<Mutex<Vec<(String, usize)>>>;
-
-struct Restarted {
-    files: Lines,
-    from: Option<(Id, Position)>,
-    log: Log,
+fn start(storage: &TestStorage, files: Files) -> (TestJob, TestOutput<String>) {
+    let pipeline = Pipeline::new().workers(2).checkpoints(storage.checkpoints());
+    let output = TestOutput::new();
+    pipeline.source(files.lines()).id("in").sink(output.clone());
+    (TestJob::new(pipeline).unwrap(), output)
 }
 
-struct Logged(<Lines as Source>::Reader, Id, usize, Log);
-
-fn restarted(files: Files, from: Option<&str>) -> (Restarted, Log) {
-    let (from, log) = (from.map(|saved| serde_json::from_str(saved).unwrap()), Log::default());
-    (Restarted { files: files.lines(), from, log: log.clone() }, log)
+/// What a run reads in some seconds, up to its stop.
+fn run(storage: &TestStorage, files: Files, seconds: u32) -> Result<Vec<String>, String> {
+    let (mut job, output) = start(storage, files);
+    let ran = job.poll().and_then(|()| job.advance(seconds * SECOND)).and_then(|()| job.stop());
+    ran.map(|()| output.take()).map_err(|error| error.to_string())
 }
 
-impl Source for Restarted {
-    type Item = String;
-    type Partition = Id;
-    type Reader = Logged;
-
-    fn discover(&mut self, cx: &mut Discovery<'_, Id>) -> Result<(), BoxError> {
-        self.from.iter().for_each(|(id, _)| cx.add(id.clone()));
-        self.files.discover(cx)
+/// Stops as soon as something has been read, and says whether that was all.
+fn run_briefly(storage: &TestStorage, files: Files, read: &mut Vec<String>) -> bool {
+    let ((mut job, output), before) = (start(storage, files), read.len());
+    while read.len() == before && job.step().unwrap() {
+        read.extend(output.take());
     }
-
-    fn open(&mut self, id: &Id, _: Option<()>, cx: &OpenContext<'_>) -> Result<Logged, BoxError> {
-        let resume = self.from.take_if(|(saved, _)| saved == id).map(|(_, position)| position);
-        Ok(Logged(self.files.open(id, resume, cx)?, id.clone(), 0, self.log.clone()))
-    }
+    let is_finished = job.is_finished();
+    job.stop().unwrap();
+    read.extend(output.take());
+    is_finished
 }
 
-impl Reader for Logged {
-    type Item = String;
-    type Position = ();
+fn follow(storage: &TestStorage, path: &Path, seconds: u32) -> String {
+    sorted(run(storage, Files::new([path]).follow(), seconds).unwrap()).concat()
+}
 
-    fn read(&mut self, out: &mut SourceOutput<'_, String>) -> Result<ReadStatus, BoxError> {
-        let room = out.room();
-        let status = self.0.read(out)?;
-        self.2 += room - out.room();
-        self.3
-            .lock()
-            .unwrap()
-            .push((serde_json::to_string(&(&self.1, self.0.position()))?, self.2));
-        Ok(status)
-    }
+fn logs<const N: usize>(folder: &Path, suffixes: [&str; N]) -> [PathBuf; N] {
+    suffixes.map(|suffix| folder.join(format!("app.log{suffix}")))
+}
 
-    fn position(&self) {}
+/// Files are told apart in age by the file system's coarse clock.
+fn create_later(path: &Path, contents: impl AsRef<[u8]>) {
+    std::thread::sleep(SECOND / 30);
+    append(path, contents);
+}
+
+fn compress(path: &Path, archive: &Path) {
+    create_later(archive, gzip(fs::read(path).unwrap()));
+    fs::remove_file(path).unwrap();
 }
 
 #[test]
-fn any_file_resumes_after_any_read_unless_it_was_replaced() {
+fn any_file_resumes_wherever_it_was_stopped_and_its_progress_too() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a");
-    let line = |n| format!("{n} {} {}\n", "x".repeat(200), if n > 500 { "é" } else { "e" });
-    let text: String = (0..1_000).map(line).collect();
+    let line = |n| format!("{n} {} {}\n", "x".repeat(200), if n > 5_000 { "é" } else { "e" });
+    let text: String = (0..10_000).map(line).collect();
     let legacy = text.chars().map(|c| c as u8).collect();
     for file in [text.clone().into(), gzip(&text), utf16(&text, u16::to_be_bytes), legacy] {
         fs::write(&path, &file).unwrap();
-        let (source, log) = restarted(Files::new([&path]), None);
-        start(source).unwrap();
-        let log = log.lock().unwrap();
-        assert!(log.len() > 3);
-        for (saved, count) in log.iter() {
-            let (_, output) = start(restarted(Files::new([&path]), Some(saved)).0).unwrap();
-            assert!(output.take().iter().eq(text.lines().skip(*count)), "{saved}");
+        let (storage, mut read, size) = (TestStorage::new(), Vec::new(), file.len() as u64);
+        for runs in 1.. {
+            let files = Files::new([&path]);
+            let progress = files.progress();
+            if run_briefly(&storage, files, &mut read) {
+                assert!(runs > 2, "{runs}");
+                assert_eq!((progress.bytes_read(), progress.bytes_total()), (size, Some(size)));
+                break;
+            }
         }
-        fs::write(&path, [b"!", &file[..]].concat()).unwrap();
-        let error = start(restarted(Files::new([&path]), Some(&log[1].0)).0).err().unwrap();
-        assert!(error.to_string().contains("it was replaced"), "{error}");
+        assert!(read.iter().eq(text.lines()));
+    }
+}
+
+#[test]
+fn a_replaced_file_is_noticed_whether_it_had_ended_or_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, text) = (folder.path().join("a"), numbered(0..100_000));
+    let starts_alike = numbered(0..2_000) + &numbered(1..100_000);
+    for other in [format!("!{text}"), numbered(0..2_000), starts_alike] {
+        fs::write(&path, &text).unwrap();
+        let [ended, begun] = [(); 2].map(|()| TestStorage::new());
+        run(&ended, Files::new([&path]), 0).unwrap();
+        assert!(!run_briefly(&begun, Files::new([&path]), &mut Vec::new()));
+        fs::write(&path, other).unwrap();
+        for storage in [ended, begun] {
+            let error = run(&storage, Files::new([&path]), 0).unwrap_err();
+            assert!(
+                error.contains("it was replaced") && error.contains(path.to_str().unwrap()),
+                "{error}"
+            );
+        }
+    }
+}
+
+#[test]
+fn only_a_file_that_had_ended_may_be_missing() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.log");
+    for given in [path.clone(), folder.path().into(), folder.path().join("*.log")] {
+        fs::write(&path, numbered(0..100_000)).unwrap();
+        let [ended, begun] = [(); 2].map(|()| TestStorage::new());
+        run(&ended, Files::new([&given]), 0).unwrap();
+        run_briefly(&begun, Files::new([&given]), &mut Vec::new());
+        fs::remove_file(&path).unwrap();
+        assert_eq!(run(&ended, Files::new([&given]), 0), Ok(vec![]));
+        assert!(run(&begun, Files::new([&given]), 0).unwrap_err().contains("a.log"));
+        let mistyped = Files::new([&given, &folder.path().join("b")]);
+        assert!(run(&ended, mistyped, 0).unwrap_err().contains("no such file"));
     }
 }
 
 #[test]
 fn a_log_that_was_rotated_while_the_job_was_down_resumes_under_its_new_name() {
-    let folder = tempfile::tempdir().unwrap();
-    let [log, newer, older] = ["app.log", "app.log.1", "app.log.2"].map(|n| folder.path().join(n));
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let [log, newer, older] = logs(folder.path(), ["", ".1", ".2"]);
     append(&log, "read\n");
-    let (source, positions) = restarted(Files::new([&log]).follow(), None);
-    assert_eq!(start(source).unwrap().1.take(), ["read"]);
-    let (saved, _) = positions.lock().unwrap().pop().unwrap();
-
+    assert_eq!(follow(&storage, &log, 1), "read");
     append(&log, "1\n");
     fs::rename(&log, older).unwrap();
-    // Files are told apart in age by the file system's coarse clock.
-    std::thread::sleep(SECOND / 50);
-    append(&newer, "2\n");
-    append(&log, "3\n");
-    let (mut job, output) = start(restarted(Files::new([&log]).follow(), Some(&saved)).0).unwrap();
-    job.advance(SECOND).unwrap();
+    create_later(&newer, "2\n");
+    create_later(&log, "3\n");
     let knows_births = fs::metadata(&log).unwrap().created().is_ok();
-    assert_eq!(sorted(output.take()).concat(), if knows_births { "123" } else { "13" });
+    assert_eq!(follow(&storage, &log, 10), if knows_births { "123" } else { "13" });
+    append(&log, "4\n");
+    assert_eq!(follow(&storage, &log, 10), "4");
+}
+
+#[test]
+fn a_log_that_was_compressed_while_the_job_was_down_resumes_in_its_archive() {
+    for given in ["app.log", "app.log*"] {
+        let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+        let ([log, newer, older], given) =
+            (logs(folder.path(), ["", ".1.gz", ".2.gz"]), folder.path().join(given));
+        append(&log, "read\n");
+        assert_eq!(follow(&storage, &given, 1), "read");
+        append(&log, "1\n");
+        compress(&log, &newer);
+        create_later(&log, "2\n");
+        assert_eq!(follow(&storage, &given, 1), "12");
+
+        fs::rename(&newer, older).unwrap();
+        append(&log, "3\n");
+        compress(&log, &newer);
+        create_later(&log, "4\n");
+        assert_eq!(follow(&storage, &given, 10), "34");
+        assert_eq!(follow(&storage, &given, 10), "");
+    }
+}
+
+#[test]
+fn a_followed_log_that_was_truncated_while_the_job_was_down_is_read_from_its_start() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let [log] = logs(folder.path(), [""]);
+    for line in ["one", "2", "three, which is longer"] {
+        fs::write(&log, format!("{line}\n")).unwrap();
+        assert_eq!(follow(&storage, &log, 1), line);
+    }
 }
