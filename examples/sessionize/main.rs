@@ -5,9 +5,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser, error::ErrorKind};
-use highwater::sinks::JsonLines;
 use highwater::{Pipeline, Session, Timestamp};
-use highwater_examples::{Common, positive_duration, run, stdout};
+use highwater_examples::{Common, positive_duration, stdout};
 use serde::{Deserialize, Serialize};
 
 /// Groups each key's events into sessions, and prints them as JSON Lines, ordered by end and key.
@@ -60,14 +59,15 @@ fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
         .split_late_originals();
     args.common.reject(unreadable, Some(late));
 
-    on_time
+    let rows = on_time
         .key_by_ref(|event| &event.key)
         .window(Session::with_gap(args.gap))
         .aggregate(|a| a.count())
+        .id("sessions")
         .sort_by_time(|session| session.key.clone())
-        .map(|s| Row { key: s.key, start: s.start, end: s.end, events: s.value })
-        .sink(JsonLines::new(output))
-        .id("output");
+        .id("order")
+        .map(|s| Row { key: s.key, start: s.start, end: s.end, events: s.value });
+    args.common.write(rows, output);
     pipeline
 }
 
@@ -77,7 +77,7 @@ fn main() -> ExitCode {
         let message = "CSV and JSON Lines need --key FIELD and --time FIELD";
         Args::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     }
-    run(sessionize(&args, stdout()))
+    args.common.run(sessionize(&args, stdout()))
 }
 
 #[cfg(test)]

@@ -1,13 +1,18 @@
 //! The flags of every app, and what they do to its pipeline.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use highwater::formats::Format;
+use highwater::sinks::JsonLines;
 use highwater::sources::Files;
-use highwater::{Original, Pipeline, Stream, Unreadable, WatermarkStrategy};
+use highwater::{Checkpoints, Original, Pipeline, Stream, Unreadable, WatermarkStrategy};
+use serde::Serialize;
 
+use crate::overlap::refuse_if_among;
 use crate::reading::Reading;
 use crate::{duration, positive_duration, rejects, terminal};
 
@@ -37,6 +42,23 @@ pub struct Common {
     #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     pub idle: Option<Duration>,
 
+    /// Write the results here rather than to standard output
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Save the state here, and carry on from it when run again. --output and --rejects then get
+    /// each row exactly once, and Ctrl-C leaves open windows for the next run
+    #[arg(long, value_name = "DIR")]
+    pub checkpoint_dir: Option<PathBuf>,
+
+    /// The time between checkpoints
+    #[arg(long, default_value = "1s", value_name = "DURATION", value_parser = positive_duration, requires = "checkpoint_dir")]
+    pub checkpoint_every: Duration,
+
+    /// If the latest checkpoint is damaged, go back to an older one
+    #[arg(long, requires = "checkpoint_dir")]
+    pub allow_fallback: bool,
+
     /// Save the late and the unreadable records here, as JSON Lines
     #[arg(long, value_name = "FILE")]
     pub rejects: Option<PathBuf>,
@@ -50,13 +72,53 @@ pub struct Common {
 }
 
 impl Common {
-    /// An empty pipeline with the workers that were asked for.
+    /// An empty pipeline with the workers and the checkpoints that were asked for.
     pub fn pipeline(&self) -> Pipeline {
         terminal::show_warnings();
-        match self.workers {
-            Some(workers) => Pipeline::new().workers(workers.get()),
-            None => Pipeline::new(),
+        self.refuse_overlaps();
+        let checkpoints = self.checkpoint_dir.iter().map(|folder| {
+            let checkpoints = Checkpoints::new(folder).every(self.checkpoint_every);
+            if self.allow_fallback { checkpoints.allow_fallback() } else { checkpoints }
+        });
+        let pipeline = checkpoints.fold(Pipeline::new(), Pipeline::checkpoints);
+        self.workers.into_iter().map(NonZeroUsize::get).fold(pipeline, Pipeline::workers)
+    }
+
+    fn refuse_overlaps(&self) {
+        let checkpoint = self.checkpoint_dir.as_ref().map(|folder| folder.join("checkpoint"));
+        let (output, rejects) = (&self.output, &self.rejects);
+        for (flag, path) in
+            [("--output", output), ("--rejects", rejects), ("--checkpoint-dir", &checkpoint)]
+        {
+            refuse_if_among(flag, path.as_deref(), &self.files, "among the input files");
         }
+        refuse_if_among("--output", output.as_deref(), rejects.as_slice(), "the --rejects file");
+    }
+
+    /// Runs a pipeline to its end. Ctrl-C or SIGTERM stops it at a checkpoint, or with no place for
+    /// one drains it. A second signal cancels it.
+    pub fn run(&self, pipeline: Pipeline) -> ExitCode {
+        terminal::run(pipeline, self.checkpoint_dir.is_some())
+    }
+
+    /// Writes the results as JSON Lines: to the file that was asked for, or else to `otherwise`.
+    pub fn write<T: Serialize + Send + 'static>(
+        &self,
+        rows: Stream<T>,
+        otherwise: impl Write + Send + 'static,
+    ) {
+        match &self.output {
+            Some(path) => self.save(rows, path, "output"),
+            None => drop(rows.sink(JsonLines::new(otherwise)).id("output")),
+        }
+    }
+
+    fn save<T: Serialize + Send + 'static>(&self, rows: Stream<T>, path: &Path, id: &str) {
+        // Without checkpoints, exactly-once output would show nothing until the end.
+        match self.checkpoint_dir {
+            Some(_) => rows.sink_exactly_once(JsonLines::create(path)).id(id),
+            None => rows.sink(JsonLines::create(path)).id(id),
+        };
     }
 
     /// The watermarks that were asked for. A file that gets more than `max_drift` ahead of the
@@ -89,6 +151,10 @@ impl Common {
 
     /// Shows the first few unreadable records, and saves them with the late ones if asked to.
     pub fn reject(&self, unreadable: Stream<Unreadable>, late: Option<Stream<Original>>) {
-        rejects::handle(unreadable, late, self.rejects.as_deref(), &self.files);
+        let rejects = rejects::gather(unreadable, late);
+        match &self.rejects {
+            Some(path) => self.save(rejects, path, "rejects"),
+            None => rejects.discard(),
+        }
     }
 }

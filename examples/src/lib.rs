@@ -2,10 +2,11 @@
 
 mod duration;
 mod flags;
+mod overlap;
 mod reading;
 mod rejects;
 mod terminal;
 
 pub use duration::{duration, positive_duration};
 pub use flags::Common;
-pub use terminal::{conclude, run, stdout};
+pub use terminal::{conclude, stdout};

@@ -1,11 +1,8 @@
 //! What becomes of the records that are left out.
 
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use highwater::sinks::JsonLines;
 use highwater::{Original, Stream, Unreadable};
-use same_file::Handle;
 use serde::Serialize;
 
 use crate::terminal::{in_terms_of_flags, say};
@@ -14,7 +11,7 @@ use crate::terminal::{in_terms_of_flags, say};
 const SHOWN: usize = 3;
 
 #[derive(Serialize)]
-struct Reject {
+pub(crate) struct Reject {
     reason: &'static str,
     file: String,
     position: String,
@@ -44,12 +41,10 @@ impl Reject {
     }
 }
 
-pub(crate) fn handle(
+pub(crate) fn gather(
     unreadable: Stream<Unreadable>,
     late: Option<Stream<Original>>,
-    save_to: Option<&Path>,
-    inputs: &[PathBuf],
-) {
+) -> Stream<Reject> {
     let seen = AtomicUsize::new(0);
     let unreadable = unreadable.map(move |record| {
         if seen.fetch_add(1, Ordering::Relaxed) < SHOWN {
@@ -59,41 +54,5 @@ pub(crate) fn handle(
     });
     let late = late
         .map(|late| late.map(|late| Reject::new(late.partition, late.position, late.raw, None)));
-    let rejects = late.into_iter().fold(unreadable, Stream::union);
-    match save_to {
-        Some(path) => {
-            refuse_if_input("--rejects", path, inputs);
-            rejects.sink(JsonLines::create(path)).id("rejects");
-        }
-        None => rejects.discard(),
-    }
-}
-
-/// Ends the process rather than overwrite an input, or read its own output.
-pub(crate) fn refuse_if_input(flag: &str, path: &Path, inputs: &[PathBuf]) {
-    let resolve = |path: &Path| {
-        let path = std::path::absolute(path).ok()?;
-        path.canonicalize()
-            .ok()
-            .or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
-    };
-    let Some(output) = resolve(path) else { return };
-    let covers = |input: &PathBuf| {
-        let input = resolve(input).or_else(|| std::path::absolute(input).ok()).unwrap_or_default();
-        let matches =
-            glob::Pattern::new(&input.to_string_lossy()).is_ok_and(|p| p.matches_path(&output));
-        matches || output == input || output.parent() == Some(&input)
-    };
-    // This also sees through hard links, and a redirected standard input.
-    let is_same = |input: &PathBuf| {
-        let handle = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
-        let input = if input == "-" { Handle::stdin().ok() } else { handle(input) };
-        input.is_some() && input == handle(path)
-    };
-    if inputs.iter().any(|input| covers(input) || is_same(input)) {
-        say(format_args!(
-            "error: {flag} {path:?} would be among the input files; choose another place"
-        ));
-        std::process::exit(2);
-    }
+    late.into_iter().fold(unreadable, Stream::union)
 }

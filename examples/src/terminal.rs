@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -12,24 +13,36 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
-/// Runs a pipeline to its end. Ctrl-C or SIGTERM drains it, and a second one cancels it.
-pub fn run(pipeline: Pipeline) -> ExitCode {
+pub(crate) fn run(pipeline: Pipeline, has_checkpoints: bool) -> ExitCode {
+    static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
     let outcome = pipeline.spawn().and_then(|job| {
-        let (handle, mut is_draining) = (job.handle().clone(), false);
+        let handle = job.handle().clone();
         let on_interrupt = move || {
-            if std::mem::replace(&mut is_draining, true) {
+            if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
                 say("cancelled: open windows were not written");
                 std::process::exit(130);
+            } else if has_checkpoints {
+                say("interrupted: taking a checkpoint; open windows are kept for the next run");
+                handle.stop();
+            } else {
+                say("interrupted: writing the results of what has been read");
+                handle.drain();
             }
-            say("interrupted: writing the results of what has been read");
-            handle.drain();
         };
         if let Err(error) = ctrlc::set_handler(on_interrupt) {
-            say(format_args!("warning: Ctrl-C will not write the open windows: {error}"));
+            say(format_args!("warning: Ctrl-C will not save the open windows: {error}"));
+        }
+        if let Some(checkpoint) = job.handle().report().restored_from() {
+            say(format_args!("resumed from checkpoint {checkpoint}"));
         }
         job.join()
     });
     BAR.get().into_iter().for_each(ProgressBar::finish_and_clear);
+    if IS_INTERRUPTED.load(Ordering::Relaxed)
+        && let Some(checkpoint) = outcome.as_ref().ok().and_then(Report::last_checkpoint)
+    {
+        say(format_args!("stopped at checkpoint {checkpoint}; run the same command to carry on"));
+    }
     conclude(outcome)
 }
 
@@ -58,7 +71,8 @@ pub fn conclude(outcome: Result<Report, Error>) -> ExitCode {
 
 /// The library's messages name its options, which the apps offer as flags.
 pub(crate) fn in_terms_of_flags(message: &impl ToString) -> String {
-    const FLAGS: [(&str, &str); 9] = [
+    const FLAGS: [(&str, &str); 10] = [
+        ("`Checkpoints::allow_fallback`", "--allow-fallback"),
         ("TimeOptions::format", "--time-format"),
         ("TimeOptions::epoch_unit", "--epoch-unit"),
         ("TimeOptions::repeated_time", "--repeated-time"),

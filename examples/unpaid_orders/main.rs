@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use highwater::sinks::JsonLines;
 use highwater::{BoxError, Either, Offset, Pipeline, Process, ProcessContext, Timer, Timestamp};
-use highwater_examples::{Common, duration, positive_duration, run, stdout};
+use highwater_examples::{Common, duration, positive_duration, stdout};
 use serde::{Deserialize, Serialize};
 
 /// Prints reminders for orders that were not paid in time, as JSON Lines, ordered by time and
@@ -132,7 +131,7 @@ fn remind(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
     args.common.reject(unreadable, Some(late));
 
     let (orders, payments) = on_time.split(|(_, event)| event);
-    orders
+    let rows = orders
         .key_by_ref(|order| &order.id)
         .interval_join(
             payments.key_by_ref(|payment| &payment.order),
@@ -145,13 +144,14 @@ fn remind(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
         .process_with(Remind { gather: args.gather })
         .id("reminders")
         .sort_by_time(|reminder| reminder.customer.clone())
-        .sink(JsonLines::new(output))
-        .id("output");
+        .id("order");
+    args.common.write(rows, output);
     pipeline
 }
 
 fn main() -> ExitCode {
-    run(remind(&Args::parse(), stdout()))
+    let args = Args::parse();
+    args.common.run(remind(&args, stdout()))
 }
 
 #[cfg(test)]

@@ -5,9 +5,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use highwater::sinks::JsonLines;
 use highwater::{Pipeline, Stream, TimeCharacteristic, Timestamp, Tumbling};
-use highwater_examples::{Common, positive_duration, run, stdout};
+use highwater_examples::{Common, positive_duration, stdout};
 use serde::Serialize;
 
 /// Counts the words in each window of time, and prints them as JSON Lines, ordered by end and word.
@@ -81,20 +80,22 @@ fn plain_lines(args: &Args) -> (Pipeline, Stream<String>) {
 fn word_count(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
     let is_plain = args.time.is_none() && !args.common.files.is_empty();
     let (pipeline, texts) = if is_plain { plain_lines(args) } else { timed_texts(args) };
-    texts
+    let rows = texts
         .flat_map_with(|text, out| words(&text).for_each(|word| out.emit(word)))
         .key_by_ref(|word| word)
         .window(Tumbling::of(args.window))
         .aggregate(|a| a.count())
+        .id("counts")
         .sort_by_time(|counted| counted.key.clone())
-        .map(|c| Row { start: c.start, end: c.end, word: c.key, count: c.value })
-        .sink(JsonLines::new(output))
-        .id("output");
+        .id("order")
+        .map(|c| Row { start: c.start, end: c.end, word: c.key, count: c.value });
+    args.common.write(rows, output);
     pipeline
 }
 
 fn main() -> ExitCode {
-    run(word_count(&Args::parse(), stdout()))
+    let args = Args::parse();
+    args.common.run(word_count(&args, stdout()))
 }
 
 #[cfg(test)]
