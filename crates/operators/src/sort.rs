@@ -6,7 +6,7 @@ use std::collections::binary_heap::PeekMut;
 use std::sync::Arc;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, Operator, Output};
+use highwater_core::plumbing::{Batch, Operator, Output, StateReader, StateWriter};
 use highwater_time::{BoxError, Timestamp, Watermark};
 
 pub(crate) struct Sort<T, K, F> {
@@ -20,6 +20,9 @@ struct Held<T, K> {
     rank: (Timestamp, K, u64),
     record: T,
 }
+
+/// Stored for each record, with its timestamp and its number in order of arrival.
+type Entry<T> = (Timestamp, u64, T);
 
 impl<T, K: Ord, F> Sort<T, K, F> {
     pub fn new(tie_break: Arc<F>) -> Self {
@@ -50,6 +53,26 @@ where
                 self.held
                     .push(Held { rank: (ts, (self.tie_break)(&record), self.arrivals), record });
             }
+        }
+        Ok(())
+    }
+
+    fn shape(&self) -> Option<String> {
+        Some("a sort by time".into())
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        self.held.iter().try_for_each(|Held { rank: (ts, _, arrival), record }| {
+            state.put::<Entry<T>>(&(ts, arrival, record))
+        })
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        // There is only one instance, whatever the number of workers.
+        for entry in state.entries::<Entry<T>>() {
+            let (ts, arrival, record) = entry?;
+            self.arrivals = self.arrivals.max(arrival);
+            self.held.push(Held { rank: (ts, (self.tie_break)(&record), arrival), record });
         }
         Ok(())
     }

@@ -71,10 +71,8 @@ fn new_operators_start_empty_beside_the_old() {
 #[test]
 fn state_of_another_type_is_an_error_that_says_what_to_do() {
     let changed = |s: Stream<i64>| {
-        s.window(Tumbling::of(secs(10)))
-            .aggregate(|a| a.max(|n| n.to_string()))
-            .id("counts")
-            .map(|_| 0)
+        let windows = s.key_by(|time| time.to_string()).window(Tumbling::of(secs(10)));
+        windows.aggregate(|a| a.count()).id("counts").map(|r| r.value)
     };
     let error = restart(|c| c, changed).unwrap_err().to_string();
     assert!(error.starts_with("window \"counts\"") && error.contains("no longer fits"), "{error}");

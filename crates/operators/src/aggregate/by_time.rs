@@ -40,6 +40,10 @@ where
     type Acc = Option<(Timestamp, V)>;
     type Out = V;
 
+    fn shape(&self) -> String {
+        if LAST { "last" } else { "first" }.into()
+    }
+
     fn create(&self) -> Self::Acc {
         None
     }
@@ -75,6 +79,10 @@ where
     type Out = V;
 
     const GROWS: bool = true;
+
+    fn shape(&self) -> String {
+        "records".into()
+    }
 
     fn create(&self) -> Self::Acc {
         Vec::new()

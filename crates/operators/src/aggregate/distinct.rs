@@ -15,6 +15,10 @@ impl<T, V: Key, F: Fn(&T) -> V + Send + Sync + 'static> Aggregate<T> for Distinc
 
     const GROWS: bool = true;
 
+    fn shape(&self) -> String {
+        "count_distinct".into()
+    }
+
     fn create(&self) -> HashSet<V> {
         HashSet::new()
     }

@@ -37,6 +37,10 @@ where
     type Acc = Slot<V>;
     type Out = V;
 
+    fn shape(&self) -> String {
+        if GREATEST { "max" } else { "min" }.into()
+    }
+
     fn create(&self) -> Slot<V> {
         Slot::Empty
     }

@@ -27,6 +27,10 @@ impl<T: Data, F: Fn(T, T) -> T + Send + Sync + 'static> Aggregate<T> for Reduce<
     type Acc = Slot<T>;
     type Out = T;
 
+    fn shape(&self) -> String {
+        "reduce".into()
+    }
+
     fn create(&self) -> Slot<T> {
         Slot::Empty
     }

@@ -50,6 +50,12 @@ pub trait Aggregate<T>: Send + Sync + 'static {
         None
     }
 
+    /// What the accumulator means, for the operator's shape in a checkpoint.
+    #[doc(hidden)]
+    fn shape(&self) -> String {
+        "your own aggregate".into()
+    }
+
     /// An accumulator that holds no records.
     fn create(&self) -> Self::Acc;
 

@@ -61,6 +61,10 @@ where
     type Acc = Distribution;
     type Out = [f64; N];
 
+    fn shape(&self) -> String {
+        "quantiles".into()
+    }
+
     fn create(&self) -> Distribution {
         Distribution::default()
     }

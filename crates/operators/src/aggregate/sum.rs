@@ -14,6 +14,8 @@ mod sealed {
     pub trait Arithmetic: Data + Copy + Default + std::fmt::Display {
         /// The type that it is added up in.
         type Wide: Number;
+        /// Part of the shape, as a total's count of overflows means nothing in another type.
+        const WIDE_NAME: &str;
 
         fn widen(self) -> Self::Wide;
         fn narrow(wide: Self::Wide) -> Self;
@@ -33,6 +35,7 @@ macro_rules! integers {
 
         impl sealed::Arithmetic for $type {
             type Wide = Self;
+            const WIDE_NAME: &str = stringify!($type);
 
             #[inline]
             fn widen(self) -> Self {
@@ -66,6 +69,7 @@ macro_rules! floats {
 
         impl sealed::Arithmetic for $type {
             type Wide = f64;
+            const WIDE_NAME: &str = "floats";
 
             #[inline]
             fn widen(self) -> f64 {
@@ -117,6 +121,10 @@ impl<T> Aggregate<T> for Count {
     type Acc = u64;
     type Out = u64;
 
+    fn shape(&self) -> String {
+        "count".into()
+    }
+
     fn create(&self) -> u64 {
         0
     }
@@ -140,6 +148,10 @@ pub(super) struct Sum<F>(pub F);
 impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Sum<F> {
     type Acc = Total<N::Wide>;
     type Out = N;
+
+    fn shape(&self) -> String {
+        format!("sum of {}", N::WIDE_NAME)
+    }
 
     fn create(&self) -> Total<N::Wide> {
         Total::default()
@@ -168,6 +180,10 @@ pub(super) struct Mean<F>(pub F);
 impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Mean<F> {
     type Acc = (Total<N::Wide>, u64);
     type Out = f64;
+
+    fn shape(&self) -> String {
+        format!("mean of {}", N::WIDE_NAME)
+    }
 
     fn create(&self) -> Self::Acc {
         Default::default()

@@ -29,6 +29,10 @@ impl<T, V: Data + PartialOrd, F: Fn(&T) -> V + Send + Sync + 'static> Aggregate<
     type Acc = Vec<V>;
     type Out = Vec<V>;
 
+    fn shape(&self) -> String {
+        format!("top {}", self.k)
+    }
+
     fn create(&self) -> Vec<V> {
         Vec::new()
     }

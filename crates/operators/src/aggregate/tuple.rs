@@ -16,6 +16,10 @@ macro_rules! tuple {
                 None$(.or_else(|| self.$index.problem()))+
             }
 
+            fn shape(&self) -> String {
+                format!("({})", [$(self.$index.shape()),+].join(", "))
+            }
+
             #[inline]
             fn create(&self) -> Self::Acc {
                 ($(self.$index.create(),)+)

@@ -7,13 +7,13 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output};
+use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output, StateReader, StateWriter};
 use highwater_time::{BoxError, Timestamp, Watermark};
 use serde::{Deserialize, Serialize};
 
 use super::Offset;
 use super::rows::Rows;
-use crate::state::{KeySlab, TimerWheel};
+use crate::state::{KeySlab, TimerWheel, nanos_in_words, stored_as_tuple};
 use crate::{Either, KeySelector};
 
 pub(super) struct Matcher<L, R, S: KeySelector<Either<L, R>>, M> {
@@ -38,7 +38,6 @@ struct Reach {
     last: i128,
 }
 
-#[derive(Serialize, Deserialize)]
 struct KeyState<L, R> {
     left: Buffer<L>,
     right: Buffer<R>,
@@ -48,14 +47,19 @@ struct KeyState<L, R> {
 
 /// One side's records of a key, by time and then by arrival.
 #[derive(Serialize, Deserialize)]
+#[serde(transparent)]
 struct Buffer<T>(VecDeque<Held<T>>);
 
-#[derive(Serialize, Deserialize)]
 struct Held<T> {
     ts: Timestamp,
     is_matched: bool,
     record: T,
 }
+
+stored_as_tuple!(Held<T>: ts, is_matched, record);
+
+/// Stored for each key.
+type Entry<K, L, R> = (K, Buffer<L>, Buffer<R>);
 
 /// A new record and its matches, as positions in the buffers of the key numbered `at`.
 struct Pairs {
@@ -185,6 +189,12 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>, M: Rows<L, R>> Matcher<L, R
                 out.push(self.sent.timestamp().map_or(ts, |sent| sent.max(ts)), row);
             }
         }
+        self.rearm(at);
+    }
+
+    /// Sets the key's timer anew, or removes the key if it holds no record.
+    fn rearm(&mut self, at: u32) {
+        let Some((_, state)) = self.keys.get_mut(at) else { return };
         let deadlines = [
             state.left.first_deadline(self.left_reach),
             state.right.first_deadline(self.right_reach),
@@ -227,6 +237,28 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>, M: Rows<L, R>> Operator
             }
             Ok(())
         })
+    }
+
+    fn shape(&self) -> Option<String> {
+        let [first, last] = [self.left_reach.first, self.left_reach.last].map(nanos_in_words);
+        Some(format!("an interval join from {first} to {last}"))
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        self.keys.iter().try_for_each(|(key, KeyState { left, right, .. })| {
+            state.put::<Entry<S::Key, L, R>>(&(key, left, right))
+        })
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        for entry in state.entries::<Entry<S::Key, L, R>>() {
+            let (key, left, right) = entry?;
+            if state.owns(&key) {
+                let at = self.keys.insert(key, KeyState { left, right, timer: Timestamp::MAX });
+                self.rearm(at);
+            }
+        }
+        Ok(())
     }
 
     fn advance(&mut self, watermark: Watermark) {

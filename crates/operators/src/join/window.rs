@@ -130,6 +130,10 @@ impl<L: Data, R: Data> Aggregate<Either<L, R>> for CollectSides {
     type Out = Self::Acc;
     const GROWS: bool = true;
 
+    fn shape(&self) -> String {
+        "a join".into()
+    }
+
     fn create(&self) -> Self::Acc {
         Default::default()
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output};
+use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output, StateReader, StateWriter};
 use highwater_time::{BoxError, Timestamp, Watermark};
 use smallvec::{SmallVec, smallvec};
 
-use crate::state::{KeySlab, TimerWheel};
+use crate::state::{KeySlab, TimerWheel, in_words};
 use crate::{Either, KeySelector, KeyedStream, Stream};
 
 /// Bounds the work of one turn.
@@ -56,12 +56,14 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
     }
 }
 
+/// The timestamps of a key's unique records, in order.
+type Seen = SmallVec<[Timestamp; 2]>;
+
 struct Deduplicate<T, S: KeySelector<T>> {
     selector: Arc<S>,
     horizon: Duration,
     watermark: Watermark,
-    /// The timestamps of each key's unique records, in order.
-    keys: KeySlab<S::Key, SmallVec<[Timestamp; 2]>>,
+    keys: KeySlab<S::Key, Seen>,
     expiries: TimerWheel<u32>,
     due: Vec<(Timestamp, u32)>,
     records: PhantomData<fn(T)>,
@@ -105,6 +107,27 @@ impl<T: Data, S: KeySelector<T>> Operator for Deduplicate<T, S> {
                 out.push(ts, Either::Left(record));
             } else {
                 out.push(ts, Either::Right(record));
+            }
+        }
+        Ok(())
+    }
+
+    fn shape(&self) -> Option<String> {
+        Some(format!("deduplication within {}", in_words(self.horizon)))
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        self.keys.iter().try_for_each(|entry| state.put::<(S::Key, Seen)>(entry))
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        for entry in state.entries::<(S::Key, Seen)>() {
+            let (key, seen) = entry?;
+            if state.owns(&key) {
+                let at = self.keys.insert(key, seen.clone());
+                for ts in seen {
+                    self.expiries.set(ts.saturating_add(self.horizon), at);
+                }
             }
         }
         Ok(())

@@ -2,35 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use highwater_core::Data;
 use highwater_time::{Timestamp, Watermark};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{TimeToLive, Timer};
-use crate::state::Slot;
+use crate::state::stored_as_tuple;
 
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "V: Data")]
 pub(super) struct KeyState<V> {
-    #[serde(serialize_with = "to_slot", deserialize_with = "from_slot")]
     pub value: Option<V>,
     /// Boxed, so that keys which use no time stay small.
     pub schedule: Option<Box<Schedule>>,
 }
 
-fn to_slot<V: Data, S: Serializer>(value: &Option<V>, to: S) -> Result<S::Ok, S::Error> {
-    value.as_ref().map_or(Slot::Empty, Slot::Full).serialize(to)
-}
-
-fn from_slot<'de, V: Data, D: Deserializer<'de>>(from: D) -> Result<Option<V>, D::Error> {
-    Ok(match Slot::deserialize(from)? {
-        Slot::Empty => None,
-        Slot::Full(value) => Some(value),
-    })
-}
-
 /// A key's timers, and when its state expires.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub(super) struct Schedule {
     event: BTreeSet<Timestamp>,
     /// Each with the timestamp of the call that set it.
@@ -40,11 +24,14 @@ pub(super) struct Schedule {
     /// How far event-time timers go on after the input has ended.
     horizon: Option<Timestamp>,
     /// The times of the key's valid alarms.
-    #[serde(skip)]
     pub event_alarm: Option<Timestamp>,
-    #[serde(skip)]
     pub processing_alarm: Option<Timestamp>,
 }
+
+stored_as_tuple!(
+    Schedule: event, processing, event_expiry, processing_expiry, horizon;
+    rebuilt event_alarm, processing_alarm
+);
 
 pub(super) enum Due {
     /// With the earliest timestamp that its results may carry.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output};
+use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output, StateReader, StateWriter};
 use highwater_time::{BoxError, Clock, Timestamp, Watermark};
 
 use super::alarms::Alarms;
@@ -13,7 +13,7 @@ use super::context::Time;
 use super::key_state::{Due, KeyState, Schedule};
 use super::{Process, ProcessContext, TimeToLive};
 use crate::KeySelector;
-use crate::state::{KeySlab, LOOKAHEAD};
+use crate::state::{KeySlab, LOOKAHEAD, Slot};
 
 /// Bounds a turn in which timers emit nothing.
 const TIMERS_PER_TURN: usize = 1024;
@@ -36,6 +36,9 @@ pub(super) struct Processor<T, S: KeySelector<T>, P: Process<S::Key, T>> {
     firing: Option<u32>,
     records: PhantomData<fn(T)>,
 }
+
+/// Stored for each key.
+type Entry<K, V> = (K, Slot<V>, Option<Box<Schedule>>);
 
 impl<T, S: KeySelector<T>, P: Process<S::Key, T>> Processor<T, S, P> {
     pub fn new(
@@ -261,6 +264,34 @@ impl<T: Data, S: KeySelector<T>, P: Process<S::Key, T>> Operator for Processor<T
         }
         self.now = self.time.clock.now();
         self.on_batch::<true>(input, out)
+    }
+
+    fn shape(&self) -> Option<String> {
+        // Each key holds the time at which it expires, so the length of that time may change.
+        let expiry = match self.time_to_live {
+            None => "",
+            Some(TimeToLive::EventTime(_)) => " with a time to live in event time",
+            Some(TimeToLive::ProcessingTime(_)) => " with a time to live in processing time",
+        };
+        Some(format!("a process function{expiry}"))
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        self.keys.iter().try_for_each(|(key, KeyState { value, schedule })| {
+            let value = value.as_ref().map_or(Slot::Empty, Slot::Full);
+            state.put::<Entry<S::Key, P::State>>(&(key, value, schedule))
+        })
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        for entry in state.entries::<Entry<S::Key, P::State>>() {
+            let (key, value, schedule) = entry?;
+            if state.owns(&key) {
+                let at = self.keys.insert(key, KeyState { value: value.into_option(), schedule });
+                self.file_away(at);
+            }
+        }
+        Ok(())
     }
 
     fn advance(&mut self, watermark: Watermark) {

@@ -31,6 +31,10 @@ impl<K: Hash, V> Agenda<K, V> {
         self.keys.get_mut(at).map(|(key, timed)| (key, &mut timed.state))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.keys.iter().map(|(key, timed)| (key, &timed.state))
+    }
+
     pub fn insert(&mut self, key: K, state: V, timer: Timestamp) -> u32 {
         let at = self.keys.insert(key, Timed { state, timer });
         self.timers.set(timer, at);

@@ -58,6 +58,10 @@ impl<K: Hash, V> KeySlab<K, V> {
         self.entries[at as usize].as_mut().map(|(key, value)| (&*key, value))
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(K, V)> {
+        self.entries.iter().flatten()
+    }
+
     /// Adds a key that is not there yet.
     pub fn insert(&mut self, key: K, value: V) -> u32 {
         let Self { positions, entries, vacant, hasher } = self;

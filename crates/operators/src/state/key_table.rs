@@ -32,6 +32,15 @@ impl<K: Hash, V> KeyTable<K, V> {
         }
     }
 
+    /// Adds a key that is not there yet.
+    pub fn push(&mut self, key: K, value: V) {
+        self.insert(self.hasher.hash(&key), key, value);
+    }
+
+    pub fn entries(&self) -> &[(K, V)] {
+        &self.entries
+    }
+
     pub fn is_large(&self) -> bool {
         self.entries.len() > super::CACHED_KEYS
     }

@@ -4,12 +4,14 @@ mod agenda;
 mod key_slab;
 mod key_table;
 mod slot;
+mod stored;
 mod timer_wheel;
 
 pub(crate) use agenda::Agenda;
 pub(crate) use key_slab::KeySlab;
 pub(crate) use key_table::KeyTable;
 pub(crate) use slot::Slot;
+pub(crate) use stored::{in_words, nanos_in_words, stored_as_tuple};
 pub(crate) use timer_wheel::TimerWheel;
 
 /// Positions are 32 bits wide, which keeps hash tables small enough to stay in cache.

@@ -1,9 +1,11 @@
 //! A place for one of the user's values.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
 
-/// Stands in for `Option` in state, since most formats store `Some(None)` as `None`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// Stands in for `Option` in state, since most formats store `Some(None)` as `None`. It is
+/// stored as a list of at most one value.
+#[derive(Clone, Debug, Default)]
 pub enum Slot<V> {
     #[default]
     Empty,
@@ -11,11 +13,35 @@ pub enum Slot<V> {
 }
 
 impl<V> Slot<V> {
+    pub fn into_option(self) -> Option<V> {
+        match self {
+            Self::Empty => None,
+            Self::Full(value) => Some(value),
+        }
+    }
+
     #[inline]
     pub fn get(&self) -> Option<&V> {
         match self {
             Self::Empty => None,
             Self::Full(value) => Some(value),
         }
+    }
+}
+
+impl<V: Serialize> Serialize for Slot<V> {
+    #[inline]
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_seq(self.get())
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Slot<V> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut values = SmallVec::<[V; 1]>::deserialize(from)?;
+        if values.len() > 1 {
+            return Err(serde::de::Error::invalid_length(values.len(), &"at most one value"));
+        }
+        Ok(values.pop().map_or(Self::Empty, Self::Full))
     }
 }

@@ -61,6 +61,11 @@ impl<V> TimerWheel<V> {
         self.overdue.entry(time).or_default().push((time, value));
     }
 
+    /// All timers. Those with the same time are in the order in which they were set.
+    pub fn iter(&self) -> impl Iterator<Item = &(Timestamp, V)> {
+        self.overdue.values().chain(self.buckets.iter().map(|bucket| &bucket.timers)).flatten()
+    }
+
     /// Moves some of the timers that the watermark has passed into the empty `due`, in no order.
     /// None that stays is earlier. If `due` is still empty, there are none.
     pub fn take_passed(&mut self, watermark: Watermark, due: &mut Vec<(Timestamp, V)>) {

@@ -30,6 +30,15 @@ impl ZonedPeriods {
         }
     }
 
+    pub fn shape(&self) -> String {
+        let periods = match self.period {
+            Period::Day => "days",
+            Period::Week => "weeks",
+            Period::Month => "months",
+        };
+        format!("calendar {periods} in {}", self.zone.iana_name().unwrap_or("an unnamed zone"))
+    }
+
     pub fn containing(&self, time: Nanos) -> Bounds {
         self.find(time).expect("jiff's years reach far beyond those of timestamps")
     }

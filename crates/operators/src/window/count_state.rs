@@ -7,10 +7,9 @@ use std::collections::VecDeque;
 use std::mem;
 
 use highwater_time::{BoxError, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use crate::Aggregate;
-use crate::state::Slot;
+use crate::state::{Slot, stored_as_tuple};
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -24,7 +23,7 @@ impl Shape {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct CountState<V> {
     /// The latest timestamp, with each taken to be at least the watermark it arrived under.
     pub latest: Timestamp,
@@ -36,7 +35,7 @@ pub(super) struct CountState<V> {
 }
 
 /// The slices before the open one: a queue made of two stacks, whose total costs two merges.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 struct Closed<V> {
     /// Oldest first.
     slices: VecDeque<V>,
@@ -46,9 +45,20 @@ struct Closed<V> {
     rest: Slot<V>,
 }
 
+stored_as_tuple!(CountState<V>: latest, seen, missing, open, closed);
+stored_as_tuple!(Closed<V>: slices, summed; rebuilt rest);
+
 impl<V: Clone> CountState<V> {
     pub fn new(shape: Shape, empty: V) -> Self {
         Self { latest: Timestamp::MIN, seen: 0, missing: shape.slide, open: empty, closed: None }
+    }
+
+    /// Works out the total that is not stored. Whether it is kept may have changed with the type.
+    pub fn rebuild<T, A: Aggregate<T, Acc = V>>(&mut self, aggregate: &A) {
+        if let Some(closed) = &mut self.closed {
+            let others = closed.slices.split_off(closed.summed.min(closed.slices.len()));
+            others.into_iter().for_each(|slice| closed.push(aggregate, slice));
+        }
     }
 
     /// Returns whether the record completes a window.
@@ -129,8 +139,9 @@ impl<V: Clone> Closed<V> {
     }
 
     fn total<T, A: Aggregate<T, Acc = V>>(&self, aggregate: &A) -> V {
-        let needed = if A::GROWS { self.slices.len() } else { self.summed.min(1) };
-        let mut parts = self.slices.iter().take(needed).chain(self.rest.get());
+        let summed = self.slices.iter().take(self.summed.min(1));
+        let others = self.slices.iter().skip(if A::GROWS { self.summed } else { usize::MAX });
+        let mut parts = summed.chain(others).chain(self.rest.get());
         let mut total = parts.next().map_or_else(|| aggregate.create(), V::clone);
         parts.for_each(|part| aggregate.merge(&mut total, part));
         total

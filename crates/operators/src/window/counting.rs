@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output};
+use highwater_core::plumbing::{Batch, KeyHasher, Operator, Output, StateReader, StateWriter};
 use highwater_time::{BoxError, Timestamp, Watermark};
 
 use super::CountResult;
@@ -92,8 +92,8 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Counting<T, S, A> {
         }
     }
 
-    fn insert(&mut self, key: S::Key, latest: Timestamp) -> u32 {
-        let at = self.keys.insert(key, CountState::new(self.shape, self.aggregate.create()));
+    fn insert(&mut self, key: S::Key, state: CountState<A::Acc>, latest: Timestamp) -> u32 {
+        let at = self.keys.insert(key, state);
         self.entries = self.entries.max(at + 1);
         if let Some(expiry) = &mut self.expiry {
             expiry.watch(at, latest);
@@ -137,7 +137,9 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
         let shape = self.shape;
         for (ts, record) in input.drain(..) {
             let (key, time) = (self.selector.key(&record), ts.max(self.floor));
-            let at = self.keys.find(&*key).unwrap_or_else(|| self.insert(key.into_owned(), time));
+            let at = self.keys.find(&*key).unwrap_or_else(|| {
+                self.insert(key.into_owned(), CountState::new(shape, self.aggregate.create()), time)
+            });
             let (key, state) = self.keys.get_mut(at).expect("the key was just found or inserted");
             state.latest = state.latest.max(time);
             if !state.add(shape, &*self.aggregate, &record, ts) {
@@ -152,6 +154,28 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
             };
             if let Some((key, (count, value))) = key.zip(result) {
                 out.push(time, CountResult { key, count, value });
+            }
+        }
+        Ok(())
+    }
+
+    fn shape(&self) -> Option<String> {
+        let (Shape { size, slide }, aggregate) = (self.shape, self.aggregate.shape());
+        let every = if slide == size { String::new() } else { format!(" every {slide}") };
+        Some(format!("count windows of {size}{every}, for {aggregate}"))
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        self.keys.iter().try_for_each(|entry| state.put::<(S::Key, CountState<A::Acc>)>(entry))
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        for entry in state.entries::<(S::Key, CountState<A::Acc>)>() {
+            let (key, mut counted) = entry?;
+            if state.owns(&key) {
+                counted.rebuild(&*self.aggregate);
+                let latest = counted.latest;
+                self.insert(key, counted, latest);
             }
         }
         Ok(())

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use highwater_time::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::calendar::ZonedPeriods;
+use crate::state::{nanos_in_words, stored_as_tuple};
 
 /// Nanoseconds since the epoch. A window may reach beyond the range of timestamps.
 pub(super) type Nanos = i128;
@@ -15,7 +15,7 @@ pub(super) fn nanos(ts: Timestamp) -> Nanos {
 }
 
 /// A window, `[start, end)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Bounds {
     pub start: Nanos,
     pub end: Nanos,
@@ -28,11 +28,13 @@ impl Bounds {
 }
 
 /// The timestamps in a stretch of time. It holds `last`, so that it can reach the end of the range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Span {
     pub start: Timestamp,
     pub last: Timestamp,
 }
+
+stored_as_tuple!(Span: start, last);
 
 impl Span {
     pub fn end(self) -> Timestamp {
@@ -57,6 +59,28 @@ impl Layout {
     pub fn grid(size: Duration, slide: Duration, offset: Duration) -> Self {
         let [size, slide, offset] = [size, slide, offset].map(|length| length.as_nanos() as Nanos);
         Self::Grid { size, slide, offset }
+    }
+
+    /// Whether each window starts where the one before it ends.
+    pub fn is_end_to_end(&self) -> bool {
+        !matches!(self, Self::Grid { size, slide, .. } if size != slide)
+    }
+
+    pub fn shape(&self) -> String {
+        let (size, slide, offset) = match self {
+            Self::Grid { size, slide, offset } => (*size, *slide, offset % slide),
+            Self::Calendar(periods) => return periods.shape(),
+        };
+        let windows = if self.is_end_to_end() {
+            format!("tumbling windows of {}", nanos_in_words(size))
+        } else {
+            format!("sliding windows of {} every {}", nanos_in_words(size), nanos_in_words(slide))
+        };
+        if offset == 0 {
+            windows
+        } else {
+            format!("{windows} offset by {}", nanos_in_words(offset))
+        }
     }
 
     /// The earliest window that holds `time`, or else the next one after it.

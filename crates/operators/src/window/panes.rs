@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::mem;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, Operator, Output, take_out};
+use highwater_core::plumbing::{Batch, Operator, Output, StateReader, StateWriter, take_out};
 use highwater_time::{BoxError, Timestamp, Watermark};
 
 use super::layout::{Layout, Span, nanos};
@@ -31,6 +31,9 @@ struct Pane<K, V> {
     span: Span,
     table: KeyTable<K, V>,
 }
+
+/// Stored for each key of each window, with the window's last instant.
+type Entry<K, V> = (K, Timestamp, V);
 
 impl<T, S: KeySelector<T>, A: Aggregate<T>> Panes<T, S, A> {
     pub fn new(layout: Layout, parts: Parts<S, A>) -> Self {
@@ -107,6 +110,33 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Panes<T, S, A> {
         for item in input.drain(..) {
             if !self.add_run(std::slice::from_ref(&item), |_| {}) {
                 out.late(item.0, item.1);
+            }
+        }
+        Ok(())
+    }
+
+    fn shape(&self) -> Option<String> {
+        Some(self.parts.shape(&self.layout.shape()))
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        for (last, pane) in &self.open {
+            for (key, acc) in pane.table.entries() {
+                state.put::<Entry<S::Key, A::Acc>>(&(key, last, acc))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        for entry in state.entries::<Entry<S::Key, A::Acc>>() {
+            let (key, last, acc) = entry?;
+            if state.owns(&key) {
+                let pane = self.open.entry(last).or_insert_with(|| Pane {
+                    span: self.layout.first_ending_after(nanos(last)).span(),
+                    table: KeyTable::new(self.parts.hasher.clone()),
+                });
+                pane.table.push(key, acc);
             }
         }
         Ok(())

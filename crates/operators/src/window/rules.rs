@@ -76,8 +76,16 @@ impl EarlyRounds {
     /// Notes a change to one of a key's windows, and sets that window's flag.
     #[inline]
     pub fn note(&mut self, at: u32, has_changed: &mut bool) {
+        if self.interval.is_some() {
+            *has_changed = true;
+            self.list(at);
+        }
+    }
+
+    /// Puts a key on the next round.
+    #[inline]
+    pub fn list(&mut self, at: u32) {
         let Some(interval) = self.interval else { return };
-        *has_changed = true;
         self.is_listed.resize(self.is_listed.len().max(at as usize + 1), false);
         if !std::mem::replace(&mut self.is_listed[at as usize], true) {
             if self.changed.is_empty() {

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use highwater_time::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use smallvec::SmallVec;
+
+use crate::state::stored_as_tuple;
 
 /// One session. It holds both its bounds: a record exactly at `end` still joins it.
 pub(super) struct Burst<V> {
@@ -17,13 +20,31 @@ pub(super) struct Burst<V> {
     pub has_changed: bool,
 }
 
+stored_as_tuple!(Burst<V>: start, end, acc, phase, uncounted, has_changed);
+
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "u8", try_from = "u8")]
 pub(super) enum Phase {
-    Open,
+    Open = 0,
     /// Kept for the allowed lateness.
-    Fired,
+    Fired = 1,
     /// It holds a session that has fired, and now ends ahead of the watermark again.
-    Reopened,
+    Reopened = 2,
+}
+
+impl From<Phase> for u8 {
+    fn from(phase: Phase) -> Self {
+        phase as Self
+    }
+}
+
+impl TryFrom<u8> for Phase {
+    type Error = &'static str;
+
+    fn try_from(number: u8) -> Result<Self, Self::Error> {
+        let mut phases = [Self::Open, Self::Fired, Self::Reopened].into_iter();
+        phases.find(|&phase| u8::from(phase) == number).ok_or("a session's phase is unknown")
+    }
 }
 
 impl<V> Burst<V> {
@@ -105,5 +126,26 @@ impl<V> SessionSet<V> {
                 Self::Many(all)
             }
         };
+    }
+}
+
+/// A list of the sessions, in order.
+impl<V: Serialize> Serialize for SessionSet<V> {
+    #[inline]
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::One(only) => to.collect_seq([only]),
+            Self::Many(all) => to.collect_seq(all.values()),
+        }
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for SessionSet<V> {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let mut sessions = Self::Many(BTreeMap::new());
+        for burst in SmallVec::<[Burst<V>; 1]>::deserialize(from)? {
+            sessions.insert(burst);
+        }
+        Ok(sessions)
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, Operator, Output};
+use highwater_core::plumbing::{Batch, Operator, Output, StateReader, StateWriter};
 use highwater_time::{BoxError, Clock, Timestamp, Watermark};
+use serde::{Deserialize, Serialize};
 
 use super::rules::EarlyRounds;
 use super::session_set::{Burst, Phase, SessionSet};
 use super::setup::Parts;
 use super::{Firing, WindowResult};
-use crate::state::{Agenda, LOOKAHEAD, TimerWheel};
+use crate::state::{Agenda, LOOKAHEAD, TimerWheel, in_words};
 use crate::{Aggregate, KeySelector};
 
 /// How long a session waits after a record.
@@ -54,6 +55,18 @@ pub(super) struct Sessions<T, S: KeySelector<T>, A: Aggregate<T>, G> {
     /// Those that it has passed, the latest first.
     released: Batch<T>,
 }
+
+/// Stored for each key.
+type Entry<K, V> = (K, SessionSet<V>);
+
+/// Stored instead where sessions have a greatest length.
+#[derive(Serialize, Deserialize)]
+enum Capped<E, T> {
+    Key(E),
+    Held(Timestamp, T),
+}
+
+type CappedEntry<K, V, T> = Capped<Entry<K, V>, T>;
 
 type Out<T, S, A> = Output<WindowResult<<S as KeySelector<T>>::Key, <A as Aggregate<T>>::Out>, T>;
 
@@ -232,6 +245,18 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Sessions<T, S, A, G> {
         Ok(())
     }
 
+    fn restore_key(&mut self, (key, mut sessions): Entry<S::Key, A::Acc>, state: &StateReader<'_>) {
+        if !state.owns(&key) {
+            return;
+        }
+        let first_end = sessions.ending_from(Timestamp::MIN).next().map(|first| first.end);
+        let has_changed = sessions.ending_from(Timestamp::MIN).any(|burst| burst.has_changed);
+        let at = self.agenda.insert(key, sessions, first_end.unwrap_or(Timestamp::MIN));
+        if has_changed {
+            self.early.list(at);
+        }
+    }
+
     fn next_released(&mut self) -> Option<(Timestamp, T)> {
         if self.released.is_empty() {
             self.held.take_passed(self.watermark, &mut self.released);
@@ -270,6 +295,41 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>, G: Gap<T>> Operator for Sessio
                 } else if !self.merge_in(at, &record, ts, end, out)? {
                     out.late(ts, record);
                 }
+            }
+        }
+        Ok(())
+    }
+
+    fn shape(&self) -> Option<String> {
+        let gap = self.gap.fixed().map_or_else(|| "each record's own".into(), in_words);
+        let cap =
+            self.parts.rules.max_length.map(|length| format!(" at most {} long", in_words(length)));
+        Some(self.parts.shape(&format!("sessions{} with a gap of {gap}", cap.unwrap_or_default())))
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        let mut keys = self.agenda.iter();
+        if self.parts.rules.max_length.is_none() {
+            return keys.try_for_each(|entry| state.put::<Entry<S::Key, A::Acc>>(&entry));
+        }
+        let held = self.held.iter().map(|(ts, record)| Capped::Held(*ts, record));
+        let mut entries = keys.map(Capped::Key).chain(held);
+        entries.try_for_each(|entry| state.put::<CappedEntry<S::Key, A::Acc, T>>(&entry))
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        if self.parts.rules.max_length.is_none() {
+            return state
+                .entries()
+                .try_for_each(|entry| entry.map(|entry| self.restore_key(entry, state)));
+        }
+        for entry in state.entries::<CappedEntry<S::Key, A::Acc, T>>() {
+            match entry? {
+                Capped::Key(entry) => self.restore_key(entry, state),
+                Capped::Held(ts, record) if state.owns(&*self.parts.selector.key(&record)) => {
+                    self.held.set(ts, record)
+                }
+                Capped::Held(..) => {}
             }
         }
         Ok(())

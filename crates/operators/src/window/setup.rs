@@ -1,6 +1,7 @@
 //! What every window operator is made from.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use highwater_core::Data;
 use highwater_core::plumbing::{KeyHasher, Operator, Port};
@@ -8,8 +9,9 @@ use highwater_core::plumbing::{KeyHasher, Operator, Port};
 use highwater_time::Clock;
 
 use super::rules::Rules;
-use crate::Stream;
+use crate::state::in_words;
 use crate::stream::Input;
+use crate::{Aggregate, Stream};
 
 /// A window operator's input and settings, before its kind is known.
 pub struct Setup<T, S> {
@@ -26,6 +28,22 @@ pub(crate) struct Parts<S, A> {
     pub hasher: KeyHasher,
     pub rules: Rules,
     pub clock: Clock,
+}
+
+impl<S, A> Parts<S, A> {
+    /// The operator's shape. More lateness would update windows that have been forgotten.
+    pub fn shape<T>(&self, windows: &str) -> String
+    where
+        A: Aggregate<T>,
+    {
+        let aggregate = self.aggregate.shape();
+        match self.rules.lateness {
+            Duration::ZERO => format!("{windows}, for {aggregate}"),
+            lateness => {
+                format!("{windows} with {} of lateness, for {aggregate}", in_words(lateness))
+            }
+        }
+    }
 }
 
 impl<T: Data, S: Send + Sync + 'static> Setup<T, S> {

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use highwater_core::Data;
-use highwater_core::plumbing::{Batch, Operator, Output};
+use highwater_core::plumbing::{Batch, Operator, Output, StateReader, StateWriter};
 use highwater_time::{BoxError, Clock, Timestamp, Watermark};
 
 use super::layout::{Bounds, Layout, Nanos, nanos};
@@ -32,6 +32,9 @@ struct History<V> {
     next: Option<Bounds>,
     totals: Option<Box<Totals<V>>>,
 }
+
+/// Stored for each key, with the end of its next window.
+type Entry<K, V> = (K, Option<Nanos>, VecDeque<Slice<V>>);
 
 type Out<T, S, A> = Output<WindowResult<<S as KeySelector<T>>::Key, <A as Aggregate<T>>::Out>, T>;
 
@@ -190,6 +193,40 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Slices<T, S, A> {
             }
             Ok(())
         })
+    }
+
+    fn shape(&self) -> Option<String> {
+        let rules = &self.parts.rules;
+        // Windows that `Panes` could have computed must differ in shape from those it did.
+        let reason = match rules.has_early_results() {
+            _ if !self.layout.is_end_to_end() || !rules.lateness.is_zero() => "",
+            true => " with early results",
+            false => " declared as sliding",
+        };
+        Some(self.parts.shape(&(self.layout.shape() + reason)))
+    }
+
+    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
+        self.agenda.iter().try_for_each(|(key, History { slices, next, .. })| {
+            state.put::<Entry<S::Key, A::Acc>>(&(key, next.map(|next| next.end), slices))
+        })
+    }
+
+    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
+        for entry in state.entries::<Entry<S::Key, A::Acc>>() {
+            let (key, next_end, slices) = entry?;
+            if !state.owns(&key) {
+                continue;
+            }
+            let next = next_end.map(|end| self.layout.first_ending_after(end - 1));
+            let timer = slices.front().map_or(Timestamp::MIN, |first| first.span.last);
+            let has_changed = slices.iter().any(|slice| slice.has_changed);
+            let at = self.agenda.insert(key, History { slices, next, totals: None }, timer);
+            if has_changed {
+                self.early.list(at);
+            }
+        }
+        Ok(())
     }
 
     fn advance(&mut self, watermark: Watermark) {

@@ -6,13 +6,12 @@
 use std::collections::VecDeque;
 
 use highwater_time::{BoxError, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use super::layout::{Bounds, Nanos, Span, nanos};
 use crate::Aggregate;
+use crate::state::stored_as_tuple;
 
 /// One key's records in a stretch of time that no window's bound cuts.
-#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Slice<V> {
     pub span: Span,
     pub acc: V,
@@ -20,6 +19,8 @@ pub(super) struct Slice<V> {
     pub records: u64,
     pub has_changed: bool,
 }
+
+stored_as_tuple!(Slice<V>: span, acc, records, has_changed);
 
 /// The slices that start in `[start, end)`.
 pub(super) fn within<V>(
