@@ -1,6 +1,6 @@
 //! The loop that takes any family of scenario through its steps.
 
-use highwater::testing::{TestJob, TestOutput};
+use highwater::testing::{TestJob, TestOutput, TestStorage};
 use highwater::{BoxError, Pipeline, Timestamp, Watermark};
 use serde::Serialize;
 use serde_json::Value;
@@ -43,11 +43,13 @@ pub struct Schedule {
     pub workers: usize,
     /// With a seed, tasks run in a random order.
     pub seed: Option<u64>,
+    /// Whether to take a checkpoint after every step, and restore it at another number of workers.
+    pub restarts: bool,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { workers: 1, seed: None }
+        Self { workers: 1, seed: None, restarts: false }
     }
 }
 
@@ -67,17 +69,41 @@ pub struct Change {
 
 pub fn drive<S: Scenario>(scenario: &S, schedule: Schedule) -> Result<Vec<Change>, BoxError> {
     let (inputs, outputs) = (scenario.inputs(), Outputs::default());
-    let pipeline = scenario.pipeline(&inputs, &outputs)?.workers(schedule.workers);
-    let mut builder = TestJob::builder().clock(scenario.start_time()?);
-    if let Some(seed) = schedule.seed {
-        builder = builder.seed(seed);
-    }
-    let mut job = builder.start(pipeline)?;
+    let storage = TestStorage::new();
+    let start = |restarts: usize, now| -> Result<TestJob, BoxError> {
+        let workers = if restarts == 0 {
+            schedule.workers
+        } else {
+            (schedule.workers + restarts - 1) % 4 + 1
+        };
+        let mut pipeline = scenario.pipeline(&inputs, &outputs)?.workers(workers);
+        if schedule.restarts {
+            pipeline = pipeline.checkpoints(storage.checkpoints());
+        }
+        let builder = schedule
+            .seed
+            .into_iter()
+            .fold(TestJob::builder(), |b, seed| b.seed(seed + restarts as u64));
+        Ok(builder.clock(now).start(pipeline)?)
+    };
+    let mut job = start(0, scenario.start_time()?)?;
 
     let (mut last_watermark, mut was_idle) = (None, false);
     let mut changes = Vec::new();
     for (number, step) in scenario.steps().iter().enumerate() {
-        if !S::take(step, &inputs, &mut job).map_err(|error| format!("step {number}: {error}"))? {
+        let is_observed =
+            S::take(step, &inputs, &mut job).map_err(|error| format!("step {number}: {error}"))?;
+        if schedule.restarts {
+            job.checkpoint()?;
+            let (now, saved) = (job.now(), job.report().last_checkpoint());
+            drop(job);
+            job = start(number + 1, now)?;
+            if saved.is_none() || job.report().restored_from() != saved {
+                return Err(format!("step {number}: its checkpoint was not restored").into());
+            }
+            job.poll()?;
+        }
+        if !is_observed {
             continue;
         }
         let watermark = changed(&mut last_watermark, outputs.results.watermark()).map(to_json);

@@ -52,8 +52,23 @@ fn operators_agree_with_the_recordings_on_one_worker() {
 #[test]
 fn operators_agree_with_the_recordings_on_several_workers_in_random_order() {
     for (workers, seed) in [(2, 1), (3, 2), (5, 3)] {
-        assert_eq!(check_folder("operators", Schedule { workers, seed: Some(seed) }), 416);
+        assert_eq!(
+            check_folder("operators", Schedule { workers, seed: Some(seed), restarts: false }),
+            416
+        );
     }
+}
+
+const RESTARTING: Schedule = Schedule { workers: 1, seed: Some(4), restarts: true };
+
+#[test]
+fn policies_are_the_same_with_a_restart_after_every_step() {
+    assert_eq!(check_folder("policies", RESTARTING), 208);
+}
+
+#[test]
+fn operators_are_the_same_with_a_restart_after_every_step() {
+    assert_eq!(check_folder("operators", RESTARTING), 416);
 }
 
 #[test]
