@@ -19,15 +19,15 @@ const LAG: Duration = Duration::from_millis(64);
 
 /// Every workload.
 pub const WORKLOADS: &[Workload] = &[
-    Workload::new("tumbling", |input| tumbling(input, 1_024, millis(1_000))),
-    Workload::new("tumbling_wide", |input| tumbling(input, 1_000_000, millis(20_000))),
-    Workload::new("sliding", |input| sliding(input, 1_024, millis(60_000), millis(1_000))),
-    Workload::new("session", |input| session(input, 100_000, millis(2_302))),
+    Workload::new("tumbling", |pipeline, input| tumbling(pipeline, input, 1_024, millis(1_000))),
+    Workload::new("tumbling_wide", |pipeline, input| tumbling(pipeline, input, 1_000_000, millis(20_000))),
+    Workload::new("sliding", |pipeline, input| sliding(pipeline, input, 1_024, millis(60_000), millis(1_000))),
+    Workload::new("session", |pipeline, input| session(pipeline, input, 100_000, millis(2_302))),
     Workload {
         prepare: || _ = LazyLock::force(&VOCABULARY),
-        ..Workload::new("word_count", |input| word_count(input, millis(1_000)))
+        ..Workload::new("word_count", |pipeline, input| word_count(pipeline, input, millis(1_000)))
     },
-    Workload::new("keyed_process", |input| keyed_process(input, 100_000)),
+    Workload::new("keyed_process", |pipeline, input| keyed_process(pipeline, input, 100_000)),
 ];
 
 /// A job with a name.
@@ -37,14 +37,19 @@ pub struct Workload {
     pub name: &'static str,
     /// Does what is not to be timed.
     pub prepare: fn(),
-    /// Runs it to the end, with a worker for each partition.
-    pub run: fn(Generator) -> Result<Tally, Error>,
+    /// Adds it to an empty pipeline, and runs that to the end.
+    pub run_in: fn(Pipeline, Generator) -> Result<Tally, Error>,
 }
 
 impl Workload {
-    const fn new(name: &'static str, run: fn(Generator) -> Result<Tally, Error>) -> Self {
-        Self { name, prepare: || {}, run }
+    const fn new(name: &'static str, run: fn(Pipeline, Generator) -> Result<Tally, Error>) -> Self {
+        Self { name, prepare: || {}, run_in: run }
     }
+
+    /// Runs it with default settings, and a worker for each partition.
+    pub fn run(self, input: Generator) -> Result<Tally, Error> {
+ (self.run_in)(Pipeline::new().workers(input.partitions), input)
+}
 
     /// The workload with this name.
     pub fn named(name: &str) -> Option<Self> {
@@ -52,16 +57,14 @@ impl Workload {
     }
 }
 
-fn tumbling(input: Generator, keys: u64, size: Duration) -> Result<Tally, Error> {
-    let pipeline = Pipeline::new().workers(input.partitions);
+fn tumbling(pipeline: Pipeline, input: Generator, keys: u64, size: Duration) -> Result<Tally, Error> {
     let events = source(&pipeline, input.events(black_box(keys)), |event| event.time)
         .map(|event| Event { value: event.value * 3 + 1, ..event })
         .filter(|event| !event.value.is_multiple_of(8));
     count_and_sum(pipeline, events, Tumbling::of(size))
 }
 
-fn sliding(input: Generator, keys: u64, size: Duration, slide: Duration) -> Result<Tally, Error> {
-    let pipeline = Pipeline::new().workers(input.partitions);
+fn sliding(pipeline: Pipeline, input: Generator, keys: u64, size: Duration, slide: Duration) -> Result<Tally, Error> {
     let totals = source(&pipeline, input.events(black_box(keys)), |event| event.time)
         .key_by(|event| event.key)
         .window(Sliding::of(size, slide))
@@ -69,14 +72,12 @@ fn sliding(input: Generator, keys: u64, size: Duration, slide: Duration) -> Resu
     Tally::of(pipeline, totals, |total| window_row(total.key, &total, total.value.into()))
 }
 
-fn session(input: Generator, keys: u64, gap: Duration) -> Result<Tally, Error> {
-    let pipeline = Pipeline::new().workers(input.partitions);
+fn session(pipeline: Pipeline, input: Generator, keys: u64, gap: Duration) -> Result<Tally, Error> {
     let events = source(&pipeline, input.events(black_box(keys)), |event| event.time);
     count_and_sum(pipeline, events, Session::with_gap(gap))
 }
 
-fn word_count(input: Generator, size: Duration) -> Result<Tally, Error> {
-    let pipeline = Pipeline::new().workers(input.partitions);
+fn word_count(pipeline: Pipeline, input: Generator, size: Duration) -> Result<Tally, Error> {
     let counts = source(&pipeline, input.lines(), |line| line.time)
         .flat_map_with(|line, out| {
             out.extend(line.text.split_ascii_whitespace().map(CompactString::new));
@@ -89,9 +90,8 @@ fn word_count(input: Generator, size: Duration) -> Result<Tally, Error> {
     })
 }
 
-fn keyed_process(input: Generator, keys: u64) -> Result<Tally, Error> {
+fn keyed_process(pipeline: Pipeline, input: Generator, keys: u64) -> Result<Tally, Error> {
     const STEP: u64 = 50_000;
-    let pipeline = Pipeline::new().workers(input.partitions);
     let levels = pipeline
         .source(sources::partitions(input.events(black_box(keys))))
         .key_by(|event| event.key)
@@ -115,7 +115,7 @@ fn count_and_sum(
     let totals = events
         .key_by(|event| event.key)
         .window(windows)
-        .aggregate(|a| (a.count(), a.sum(|event| event.value)));
+        .aggregate(|a| (a.count(), a.sum(|event| event.value))).id("totals");
     Tally::of(pipeline, totals, |total| {
         window_row(total.key, &total, [total.value.0, total.value.1, 0])
     })
@@ -128,7 +128,7 @@ pub fn source<T: Send + 'static>(
     time: impl Fn(&T) -> i64 + Send + Sync + 'static,
 ) -> Stream<T> {
     pipeline
-        .source(sources::partitions(partitions))
+        .source(sources::partitions(partitions)).id("input")
         .try_timestamps(move |record| Ok(Timestamp::from_millis(time(record))?))
         .watermarks(WatermarkStrategy::bounded_out_of_orderness(LAG))
 }

@@ -30,7 +30,7 @@ fn check_every_workload(partitions: usize) {
         let records = if workload.name == "keyed_process" { RECORDS_FOR_LEVELS } else { RECORDS };
         let input = Generator { records, partitions, seed: SEED };
         let (done, outcome) = mpsc::channel();
-        thread::spawn(move || done.send((workload.run)(input)));
+        thread::spawn(move || done.send(workload.run(input)));
         let tally = outcome.recv_timeout(Duration::from_secs(120)).expect("the job ends").unwrap();
         assert_eq!(tally, reference(workload.name), "{}", workload.name);
     }
