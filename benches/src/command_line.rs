@@ -43,11 +43,11 @@ impl Run {
 
     /// Times the job, generating its input included, and returns the outcome as a line of JSON.
     pub fn measure(self) -> Result<String, Error> {
-        let Workload { name, prepare, run } = self.workload;
+        let Workload { name, prepare, .. } = self.workload;
         let Generator { records, partitions: workers, .. } = self.input;
         prepare();
         let started = Instant::now();
-        let Tally { results, checksum } = run(self.input)?;
+        let Tally { results, checksum } = self.workload.run(self.input)?;
         let seconds = started.elapsed().as_secs_f64();
         Ok(format!(
             r#"{{"engine":"highwater","workload":"{name}","records":{records},"workers":{workers},"seconds":{seconds:.6},"results":{results},"checksum":"{checksum}"}}"#

@@ -20,8 +20,12 @@ const LAG: Duration = Duration::from_millis(64);
 /// Every workload.
 pub const WORKLOADS: &[Workload] = &[
     Workload::new("tumbling", |pipeline, input| tumbling(pipeline, input, 1_024, millis(1_000))),
-    Workload::new("tumbling_wide", |pipeline, input| tumbling(pipeline, input, 1_000_000, millis(20_000))),
-    Workload::new("sliding", |pipeline, input| sliding(pipeline, input, 1_024, millis(60_000), millis(1_000))),
+    Workload::new("tumbling_wide", |pipeline, input| {
+        tumbling(pipeline, input, 1_000_000, millis(20_000))
+    }),
+    Workload::new("sliding", |pipeline, input| {
+        sliding(pipeline, input, 1_024, millis(60_000), millis(1_000))
+    }),
     Workload::new("session", |pipeline, input| session(pipeline, input, 100_000, millis(2_302))),
     Workload {
         prepare: || _ = LazyLock::force(&VOCABULARY),
@@ -48,8 +52,8 @@ impl Workload {
 
     /// Runs it with default settings, and a worker for each partition.
     pub fn run(self, input: Generator) -> Result<Tally, Error> {
- (self.run_in)(Pipeline::new().workers(input.partitions), input)
-}
+        (self.run_in)(Pipeline::new().workers(input.partitions), input)
+    }
 
     /// The workload with this name.
     pub fn named(name: &str) -> Option<Self> {
@@ -57,14 +61,25 @@ impl Workload {
     }
 }
 
-fn tumbling(pipeline: Pipeline, input: Generator, keys: u64, size: Duration) -> Result<Tally, Error> {
+fn tumbling(
+    pipeline: Pipeline,
+    input: Generator,
+    keys: u64,
+    size: Duration,
+) -> Result<Tally, Error> {
     let events = source(&pipeline, input.events(black_box(keys)), |event| event.time)
         .map(|event| Event { value: event.value * 3 + 1, ..event })
         .filter(|event| !event.value.is_multiple_of(8));
     count_and_sum(pipeline, events, Tumbling::of(size))
 }
 
-fn sliding(pipeline: Pipeline, input: Generator, keys: u64, size: Duration, slide: Duration) -> Result<Tally, Error> {
+fn sliding(
+    pipeline: Pipeline,
+    input: Generator,
+    keys: u64,
+    size: Duration,
+    slide: Duration,
+) -> Result<Tally, Error> {
     let totals = source(&pipeline, input.events(black_box(keys)), |event| event.time)
         .key_by(|event| event.key)
         .window(Sliding::of(size, slide))
@@ -115,7 +130,8 @@ fn count_and_sum(
     let totals = events
         .key_by(|event| event.key)
         .window(windows)
-        .aggregate(|a| (a.count(), a.sum(|event| event.value))).id("totals");
+        .aggregate(|a| (a.count(), a.sum(|event| event.value)))
+        .id("totals");
     Tally::of(pipeline, totals, |total| {
         window_row(total.key, &total, [total.value.0, total.value.1, 0])
     })
@@ -128,7 +144,8 @@ pub fn source<T: Send + 'static>(
     time: impl Fn(&T) -> i64 + Send + Sync + 'static,
 ) -> Stream<T> {
     pipeline
-        .source(sources::partitions(partitions)).id("input")
+        .source(sources::partitions(partitions))
+        .id("input")
         .try_timestamps(move |record| Ok(Timestamp::from_millis(time(record))?))
         .watermarks(WatermarkStrategy::bounded_out_of_orderness(LAG))
 }

@@ -30,10 +30,12 @@ fn throughput(name: &str) -> Result<(), BoxError> {
     let run = |records, with_checkpoints| -> Result<_, BoxError> {
         let (folder, mut pipeline) = (tempfile::tempdir()?, Pipeline::new().workers(WORKERS));
         if with_checkpoints {
-            pipeline = pipeline.checkpoints(Checkpoints::new(folder.path()).every(Duration::from_secs(1)));
+            pipeline =
+                pipeline.checkpoints(Checkpoints::new(folder.path()).every(Duration::from_secs(1)));
         }
         let started = Instant::now();
-        let tally = (workload.run_in)(pipeline, Generator { records, partitions: WORKERS, seed: 1 })?;
+        let tally =
+            (workload.run_in)(pipeline, Generator { records, partitions: WORKERS, seed: 1 })?;
         Ok((started.elapsed().as_secs_f64(), tally.checksum))
     };
     let records = (3e7 * SECONDS_EACH / run(30_000_000, false)?.0) as u64;
@@ -78,7 +80,8 @@ impl Sink<()> for GapSink {
 fn count_by_key(keys: u64, folder: &Path) -> Result<(Job, Arc<Gaps>), BoxError> {
     // The input starts anew, so that skipping to its position is not timed as part of the restore.
     let checkpoints = Checkpoints::new(folder).every(None).discard_state("input");
-    let (pipeline, gaps) = (Pipeline::new().workers(WORKERS).checkpoints(checkpoints), Arc::<Gaps>::default());
+    let (pipeline, gaps) =
+        (Pipeline::new().workers(WORKERS).checkpoints(checkpoints), Arc::<Gaps>::default());
     let shared = Arc::clone(&gaps);
     pipeline
         .source(sources::iter((0..keys).cycle()))
