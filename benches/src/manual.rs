@@ -9,6 +9,7 @@ macro_rules! pages {
 }
 
 pages! {
+    checkpoints: "docs/checkpoints.md",
     formats: "docs/formats.md",
     joins: "docs/joins.md",
     readme: "README.md",

@@ -61,7 +61,11 @@ impl<T: Data + PartialEq> TwoPhaseSink<T> for LedgerSink<T> {
     /// Where the rows go, and the rows.
     type Transaction = (usize, Vec<T>);
 
-    fn open(&mut self, restored: Option<Self::Transaction>, _: &SinkContext<'_>) -> Result<(), BoxError> {
+    fn open(
+        &mut self,
+        restored: Option<Self::Transaction>,
+        _: &SinkContext<'_>,
+    ) -> Result<(), BoxError> {
         self.publish(restored.unwrap_or_default(), "recover")
     }
 

@@ -97,7 +97,10 @@ impl World<'_> {
         let late = count(|row| matches!(row, Row::Late(_)));
         let read = late + count(|row| matches!(row, Row::OnTime(_)));
         let report = job.report();
-        assert_eq!((report.read(), report.late(), report.written()), (read, late, rows.len() as u64));
+        assert_eq!(
+            (report.read(), report.late(), report.written()),
+            (read, late, rows.len() as u64)
+        );
     }
 }
 
@@ -143,7 +146,15 @@ fn crashes_and_failures_lose_and_repeat_nothing() {
         assert!(outcome.is_ok(), "seed {seed} failed; HIGHWATER_SEEDS={seed} runs it alone");
     }
     if seeds.count() >= 300 {
-        let disk = ["list", "read", "create a file", "write", "sync a file", "rename", "sync the directory"];
+        let disk = [
+            "list",
+            "read",
+            "create a file",
+            "write",
+            "sync a file",
+            "rename",
+            "sync the directory",
+        ];
         let others = ["recover", "prepare", "commit", "crash", "stop", "restore"];
         for what in disk.into_iter().chain(others) {
             assert!(seen.get(what) >= Some(&10), "too little of {what:?} in {seen:?}");

@@ -6,7 +6,11 @@ use highwater::{Checkpoints, Error, Pipeline};
 
 use crate::ledger::Ledger;
 
-fn copy(input: &TestInput<u8>, checkpoints: Checkpoints, ledger: &Ledger<u8>) -> Result<TestJob, Error> {
+fn copy(
+    input: &TestInput<u8>,
+    checkpoints: Checkpoints,
+    ledger: &Ledger<u8>,
+) -> Result<TestJob, Error> {
     let pipeline = Pipeline::new().workers(1).checkpoints(checkpoints);
     let records = pipeline.source(input.source().without_timestamps()).id("in");
     records.sink_exactly_once(ledger.sink(0.0, Rng::with_seed(0))).id("out");
@@ -17,7 +21,8 @@ fn copy(input: &TestInput<u8>, checkpoints: Checkpoints, ledger: &Ledger<u8>) ->
 fn output_that_a_restart_commits_outlasts_a_power_cut() {
     // A checkpoint takes five operations: create, write, sync, rename, and sync the directory.
     for (operations, seed) in (0..=5).flat_map(|count| (0..8).map(move |seed| (count, seed))) {
-        let (input, ledger, storage) = (TestInput::new(), Ledger::new(), TestStorage::with_seed(seed));
+        let (input, ledger, storage) =
+            (TestInput::new(), Ledger::new(), TestStorage::with_seed(seed));
         let start = || copy(&input, storage.checkpoints().keep(1), &ledger).unwrap();
         let mut job = start();
         input.record(1);
@@ -40,7 +45,8 @@ fn output_that_a_restart_commits_outlasts_a_power_cut() {
 #[test]
 fn a_power_cut_may_or_may_not_undo_a_rename_that_was_not_synced() {
     let restored = |seed| {
-        let (input, ledger, storage) = (TestInput::new(), Ledger::new(), TestStorage::with_seed(seed));
+        let (input, ledger, storage) =
+            (TestInput::new(), Ledger::new(), TestStorage::with_seed(seed));
         let mut job = copy(&input, storage.checkpoints(), &ledger).unwrap();
         storage.fail_after(4);
         let error = job.checkpoint().unwrap_err();
