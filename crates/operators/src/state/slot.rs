@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
-/// Stands in for `Option` in state, since most formats store `Some(None)` as `None`. It is
+/// Stands in for `Option` in state, so that the stored form never depends on the value inside. It is
 /// stored as a list of at most one value.
 #[derive(Clone, Debug, Default)]
 pub enum Slot<V> {
