@@ -3,9 +3,8 @@
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use highwater::sources::FileProgress;
 use highwater::{Error, Pipeline, Report};
@@ -14,13 +13,22 @@ use indicatif::{ProgressBar, ProgressStyle};
 static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
 pub(crate) fn run(pipeline: Pipeline, has_checkpoints: bool) -> ExitCode {
-    static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+    static INTERRUPTED_AT: OnceLock<Instant> = OnceLock::new();
     let outcome = pipeline.spawn().and_then(|job| {
         let handle = job.handle().clone();
         let on_interrupt = move || {
-            if IS_INTERRUPTED.swap(true, Ordering::Relaxed) {
-                say("cancelled: open windows were not written");
-                std::process::exit(130);
+            if INTERRUPTED_AT.set(Instant::now()).is_err() {
+                // A supervisor may signal both the process and its group, which is one request.
+                if INTERRUPTED_AT.get().is_some_and(|at| at.elapsed() > Duration::from_millis(500))
+                {
+                    let resumes = "cancelled: the next run starts from the last checkpoint";
+                    say(if has_checkpoints {
+                        resumes
+                    } else {
+                        "cancelled: open windows were not written"
+                    });
+                    std::process::exit(130);
+                }
             } else if has_checkpoints {
                 say("interrupted: taking a checkpoint; open windows are kept for the next run");
                 handle.stop();
@@ -38,7 +46,7 @@ pub(crate) fn run(pipeline: Pipeline, has_checkpoints: bool) -> ExitCode {
         job.join()
     });
     BAR.get().into_iter().for_each(ProgressBar::finish_and_clear);
-    if IS_INTERRUPTED.load(Ordering::Relaxed)
+    if INTERRUPTED_AT.get().is_some()
         && let Some(checkpoint) = outcome.as_ref().ok().and_then(Report::last_checkpoint)
     {
         say(format_args!("stopped at checkpoint {checkpoint}; run the same command to carry on"));
@@ -83,7 +91,11 @@ pub(crate) fn in_terms_of_flags(message: &impl ToString) -> String {
         ("`format`", "--format"),
         ("`max_record_bytes`", "--max-record-bytes"),
     ];
-    FLAGS.iter().fold(message.to_string(), |text, (option, flag)| text.replace(option, flag))
+    let mut message = message.to_string();
+    if let Some(advice) = message.find("allow the loss with `Checkpoints::discard_state") {
+        message.replace_range(advice.., "start anew with another --checkpoint-dir");
+    }
+    FLAGS.iter().fold(message, |text, (option, flag)| text.replace(option, flag))
 }
 
 /// Shows a progress bar from now on, if standard error is a terminal.

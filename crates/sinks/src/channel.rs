@@ -12,7 +12,8 @@ use highwater_time::BoxError;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A sink, and the receiver of its records. While `capacity` records (at least one) wait to be
-/// received, the pipeline waits too, so receive them before you join the job.
+/// received, the pipeline waits too, so receive them before you join the job. A checkpoint counts
+/// those records as written: they do not come again if the process dies before you take them.
 pub fn channel<T>(capacity: usize) -> (ChannelSink<T>, Receiver<T>) {
     let state = State {
         records: VecDeque::new(),

@@ -82,9 +82,9 @@ impl<T: Serialize> TwoPhaseSink<T> for JsonLines {
     fn open(
         &mut self,
         restored: Option<FileTransaction>,
-        _: &SinkContext<'_>,
+        cx: &SinkContext<'_>,
     ) -> Result<(), BoxError> {
-        self.output.open_staged(restored)
+        self.output.open_staged(restored, cx.is_restored())
     }
 
     fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {

@@ -48,8 +48,21 @@ impl Output {
     }
 
     /// Opens it for rounds of [`prepare`](Self::prepare) and [`commit`](Self::commit).
-    pub fn open_staged(&mut self, restored: Option<FileTransaction>) -> Result<(), BoxError> {
+    pub fn open_staged(
+        &mut self,
+        restored: Option<FileTransaction>,
+        is_job_restored: bool,
+    ) -> Result<(), BoxError> {
         let Target::Unopened(path) = &self.target else { return Err(NOT_A_FILE.into()) };
+        // Replacing it would lose rows that the restored job will not produce again.
+        if is_job_restored && restored.is_none() && path.metadata().is_ok_and(|file| file.len() > 0)
+        {
+            let advice = "move it away, or use a new checkpoint directory";
+            return Err(format!(
+                "{path:?} is not empty, and the checkpoint knows nothing of it; {advice}"
+            )
+            .into());
+        }
         self.target =
             Target::Staged { path: path.clone(), file: StagedFile::open(path, restored)? };
         Ok(())

@@ -35,7 +35,8 @@ pub trait Source: Send + 'static {
     ) -> Result<Self::Reader, BoxError>;
 
     /// A durable checkpoint holds this position, which a reader of this run reported. A source can
-    /// now acknowledge upstream. It is called on a thread of its own, but still one call at a time.
+    /// now acknowledge upstream. It is called on a thread of its own, but still one call at a time, so
+    /// it should return promptly: hand slow work to another thread.
     fn checkpointed(
         &mut self,
         partition: &Self::Partition,

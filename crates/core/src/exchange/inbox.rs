@@ -79,6 +79,13 @@ impl<T> Inbox<T> {
                     .entries::<Option<Watermark>>()
                     .try_fold(None, |highest, next| Ok(highest.max(next?)))
             })?;
+            if saved.flatten() == Some(Watermark::END) && !self.merge.progress().has_ended() {
+                return Err(
+                    "its input had ended at the checkpoint, so it can take no more; use a new \
+                            checkpoint directory, and end a job that is to go on with a stop"
+                        .into(),
+                );
+            }
             self.merge.resume_at(saved.flatten());
         }
         Ok(Some(Signal::Restored(self.merge.progress())))

@@ -1,6 +1,6 @@
 //! Which changes to a pipeline a restart allows.
 
-use highwater::testing::{TestInput, TestJob, TestStorage};
+use highwater::testing::{TestInput, TestJob, TestSource, TestStorage};
 use highwater::{Checkpoints, Error, Pipeline, Stream, Tumbling};
 use serde::{Deserialize, Serialize};
 
@@ -106,4 +106,17 @@ fn a_stop_without_checkpoints_is_an_error() {
             .to_string()
             .contains("without checkpoints")
     );
+}
+
+#[test]
+fn new_input_after_the_end_is_refused_rather_than_all_late() {
+    let (storage, inputs) = (TestStorage::new(), [TestInput::new(), TestInput::new()]);
+    let run = |partitions: usize| {
+        let pipeline = Pipeline::new().checkpoints(storage.checkpoints());
+        counts(pipeline.source(TestSource::new(&inputs[..partitions])).id("in"), 10).discard();
+        let mut job = TestJob::new(pipeline)?;
+        job.poll().and_then(|()| job.drain())
+    };
+    run(1).unwrap();
+    assert!(run(2).unwrap_err().to_string().contains("its input had ended"));
 }

@@ -90,9 +90,9 @@ impl<T: Serialize> TwoPhaseSink<T> for Csv {
     fn open(
         &mut self,
         restored: Option<FileTransaction>,
-        _: &SinkContext<'_>,
+        cx: &SinkContext<'_>,
     ) -> Result<(), BoxError> {
-        self.output.open_staged(restored)?;
+        self.output.open_staged(restored, cx.is_restored())?;
         self.output.read_back(|file| self.encoder.adopt_header(file))
     }
 

@@ -167,3 +167,15 @@ fn an_ordinary_sink_appends_after_its_last_whole_row_and_under_its_header() {
         assert_eq!(text(file.path()), expected);
     }
 }
+
+#[test]
+fn a_sink_that_is_new_to_a_restored_job_does_not_empty_its_file() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let path = folder.path().join("out");
+    start(&storage, |rows: Stream<u32>| rows.for_each(drop)).0.checkpoint().unwrap();
+    fs::write(&path, "kept").unwrap();
+    let (mut job, _input) =
+        start(&storage, |rows: Stream<u32>| rows.sink_exactly_once(JsonLines::create(&path)));
+    assert!(job.poll().unwrap_err().to_string().contains("is not empty"));
+    assert_eq!(text(&path), "kept");
+}

@@ -93,6 +93,46 @@ impl<T> FileSource<T> {
     }
 }
 
+/// Refuses a restart under which a file would get a second partition, and so be read twice.
+/// `listed` has the real paths of the files that are not followed.
+fn check_restart(
+    saved: &[FileId],
+    follows: bool,
+    unlisted: &HashSet<FileId>,
+    listed: &HashSet<PathBuf>,
+    followed: &[(PathBuf, Identity)],
+) -> Result<(), String> {
+    let respelled = |old: &OsString| {
+        format!("the checkpoint knows these files by the path {old:?}; spell it the same way")
+    };
+    let directories: HashMap<_, _> =
+        followed.iter().map(|(path, identity)| (*identity, directory_of(path))).collect();
+    for id in saved {
+        match &id.0 {
+            Id::Pipe { .. } => {}
+            kind if matches!(kind, Id::Followed { .. }) != follows => {
+                let was = if follows { "did not follow" } else { "followed" };
+                return Err(format!(
+                    "the job that took the checkpoint {was} its files; do the same, or use a new checkpoint directory"
+                ));
+            }
+            Id::Named { path, .. } => {
+                let is_listed =
+                    || Path::new(path).canonicalize().is_ok_and(|real| listed.contains(&real));
+                if unlisted.contains(id) && is_listed() {
+                    return Err(respelled(path));
+                }
+            }
+            Id::Followed { directory, identity } => {
+                if directories.get(identity).is_some_and(|now| now.as_os_str() != directory) {
+                    return Err(respelled(&Path::new(directory).join("*").into()));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
 impl<T: Send + 'static> Source for FileSource<T> {
     type Item = T;
     type Partition = FileId;
@@ -148,6 +188,7 @@ impl<T: Send + 'static> Source for FileSource<T> {
                 }
             }
         }
+        check_restart(cx.saved(), files.follows, &self.unlisted, &distinct, &matched)?;
         files.progress.set_total(total);
         if may_find_more {
             for file in self.rotations.look(matched)? {

@@ -162,3 +162,21 @@ fn a_followed_log_that_was_truncated_while_the_job_was_down_is_read_from_its_sta
         assert_eq!(follow(&storage, &log, 1), line);
     }
 }
+
+#[test]
+fn a_restart_that_would_read_a_file_twice_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let [plain, roundabout] = ["a.log", "sub/../a.log"].map(|name| folder.path().join(name));
+    fs::create_dir(folder.path().join("sub")).unwrap();
+    append(&plain, "one\n");
+    for follows in [false, true] {
+        let storage = TestStorage::new();
+        let run = |path: &Path, follows| {
+            run(&storage, if follows { Files::new([path]).follow() } else { Files::new([path]) }, 1)
+        };
+        run(&plain, follows).unwrap();
+        assert!(run(&plain, !follows).unwrap_err().contains("its files; do the same"));
+        assert!(run(&roundabout, follows).unwrap_err().contains("spell it the same way"));
+        run(&plain, follows).unwrap();
+    }
+}
