@@ -58,6 +58,12 @@ pub trait Operator: Send + 'static {
         Ok(())
     }
 
+    /// A restored job had already sent this watermark on. It comes before that `advance`, so that
+    /// what is due at once need not be stamped behind it.
+    fn had_sent(&mut self, watermark: Timestamp) {
+        let _ = watermark;
+    }
+
     /// How long until [`resume`](Self::resume) must run even without input.
     fn due_in(&self, clock: &Clock) -> Option<Duration> {
         let _ = clock;
@@ -244,8 +250,13 @@ impl<O: Operator> Inlet<O::In> for Stage<O> {
             if !step.begin(&self.instance) {
                 break;
             }
-            if let (Some(Signal::Restored(_)), Some(keeper)) = (self.signal, &mut self.keeper) {
+            if let (Some(Signal::Restored(progress)), Some(keeper)) =
+                (self.signal, &mut self.keeper)
+            {
                 keeper.restore(|state| self.operator.restore(state))?;
+                if let Some(sent) = progress.watermark.and_then(Watermark::timestamp) {
+                    self.operator.had_sent(sent);
+                }
             }
             let signal = if self.work_on_ration(step)? { self.signal.take() } else { None };
             if !self.out.late.is_empty() {

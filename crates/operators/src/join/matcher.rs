@@ -261,6 +261,10 @@ impl<L: Data, R: Data, S: KeySelector<Either<L, R>>, M: Rows<L, R>> Operator
         Ok(())
     }
 
+    fn had_sent(&mut self, watermark: Timestamp) {
+        self.watermark = Watermark::at(watermark);
+    }
+
     fn advance(&mut self, watermark: Watermark) {
         self.sent = mem::replace(&mut self.watermark, watermark);
     }

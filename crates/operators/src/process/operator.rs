@@ -294,6 +294,10 @@ impl<T: Data, S: KeySelector<T>, P: Process<S::Key, T>> Operator for Processor<T
         Ok(())
     }
 
+    fn had_sent(&mut self, watermark: Timestamp) {
+        self.sent = watermark;
+    }
+
     fn advance(&mut self, watermark: Watermark) {
         self.time.watermark = Some(watermark);
     }

@@ -24,6 +24,8 @@ pub(super) struct Counting<T, S: KeySelector<T>, A: Aggregate<T>> {
     watermark: Watermark,
     /// The last watermark before the end. No result is stamped earlier.
     floor: Timestamp,
+    /// The watermark at the restore. A time to live that was shortened may have run out before it.
+    restored_at: Timestamp,
     records: PhantomData<fn(T)>,
 }
 
@@ -88,6 +90,7 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Counting<T, S, A> {
             }),
             watermark: Watermark::at(Timestamp::MIN),
             floor: Timestamp::MIN,
+            restored_at: Timestamp::MIN,
             records: PhantomData,
         }
     }
@@ -109,7 +112,7 @@ impl<T, S: KeySelector<T>, A: Aggregate<T>> Counting<T, S, A> {
                 let Some((_, state)) = self.keys.get_mut(at) else { continue };
                 let deadline = expiry.deadline(state.latest);
                 if self.watermark.has_passed(deadline) {
-                    return Some((at, deadline));
+                    return Some((at, deadline.max(self.restored_at)));
                 }
                 expiry.watch(at, state.latest);
             }
@@ -179,6 +182,10 @@ impl<T: Data, S: KeySelector<T>, A: Aggregate<T>> Operator for Counting<T, S, A>
             }
         }
         Ok(())
+    }
+
+    fn had_sent(&mut self, watermark: Timestamp) {
+        self.restored_at = watermark;
     }
 
     fn advance(&mut self, watermark: Watermark) {
