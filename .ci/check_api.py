@@ -4,7 +4,8 @@
 usage: check_api.py [--write] DOCS APPS
 
 DOCS is the folder in which rustdoc wrote `highwater` with all features. APPS holds the example apps,
-built with all features too. --write records what is there now.
+built with all features too. --write records what is there now. What has changed or gone since
+the listings in api/released must be named in CHANGELOG.md, where its upgrade step is.
 
 Rustdoc's pages are read because its JSON is unstable, and leaves out what a crate re-exports.
 """
@@ -20,7 +21,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-APPS = ("sessionize", "unpaid_orders", "word_count")
+APPS = ("sessionize", "trades", "unpaid_orders", "word_count")
 # Any type has the blanket ones, and an alias would list those of the type that it names.
 SKIPPED_SECTIONS = (
     "blanket-implementations",
@@ -98,6 +99,30 @@ def flags(apps: Path) -> Iterator[str]:
             yield "    " + " ".join([name, *notes])
 
 
+def entries(listing: Path) -> Iterator[tuple[str, str]]:
+    """Each line, with the item that it belongs to. Flags are the same in every app."""
+    item = ""
+    for line in listing.read_text().splitlines():
+        item = item if line.startswith(" ") else line
+        yield item, line.strip()
+
+
+def unexplained_breaks() -> Iterator[str]:
+    """The released lines that are no longer listed, unless the changelog names what they declare."""
+    changelog = (ROOT / "CHANGELOG.md").read_text()
+    for name in ("highwater.txt", "apps.txt"):
+        listed = set(entries(ROOT / "api" / name))
+        for item, line in entries(ROOT / "api" / "released" / name):
+            if line.startswith("features: "):
+                now = (ROOT / "api" / name).read_text().splitlines()[1]
+                if set(re.findall(r"[\w-]+", line)) <= set(re.findall(r"[\w-]+", now)):
+                    continue
+            declared = re.search(r"--[\w-]+|(?<=fn )\w+", line)
+            word = declared[0] if declared else re.split(r"::|: ", item)[-1]
+            if (item, line) not in listed and not re.search(rf"`[^`]*{word}\b", changelog):
+                yield f"{item}: {line}"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true")
@@ -117,10 +142,11 @@ def main() -> int:
         sys.stdout.writelines(difflib.unified_diff(recorded, found, f"api/{name}", "now"))
         changed |= recorded != found
     if changed:
-        print(
-            "\nA released line must not change or go. To record additions, run again with --write."
-        )
-    return int(changed)
+        print("\nTo record this, run again with --write. A break needs a step in CHANGELOG.md.")
+    unexplained = list(unexplained_breaks())
+    for line in unexplained:
+        print(f"CHANGELOG.md does not name this released line, which has changed or gone: {line}")
+    return int(changed or bool(unexplained))
 
 
 if __name__ == "__main__":

@@ -184,7 +184,8 @@ def stalled_sink(bench: Bench) -> None:
     for path, contents in zip(paths, ["t,k\n" + events([0]), text, text], strict=True):
         path.write_text(contents)
     # With this gap every second ends a session.
-    flags = ["--key", "k", "--time", "t", "--gap", "90s", "--workers", "1", "--peer-timeout", "2s"]
+    flags = ["--key", "k", "--time", "t", "--gap", "90s", "--lag", "60s"]
+    flags += ["--workers", "1", "--peer-timeout", "2s"]
     with Cluster(3, [bench.app, *flags, *paths]) as cluster:
         rows = cluster.start(0, piped=True).stdout
         assert rows
@@ -230,7 +231,7 @@ def refusals(bench: Bench) -> None:
     others: list[tuple[Command, list[str]]] = [
         ([rebuilt, *command[1:]], ["different build"]),
         (["11m" if it == "10m" else it for it in command], ["different pipeline", "--gap"]),
-        ([*command, "--lag", "5s"], ["different pipeline", "--lag"]),
+        ([*command, "--outliers", "5"], ["different pipeline", "--outliers"]),
         ([*command, "--zone", "UTC"], ["different pipeline", '--zone "UTC"', "--zone unset"]),
         ([*command, command[-1]], ["different pipeline", "the inputs"]),
         ([*command, "--rejects", bench.folder / "rejects"], ["different pipeline", "--rejects"]),
@@ -280,9 +281,9 @@ def strangers(bench: Bench) -> None:
             stranger = call(cluster)
             assert stranger, f"process 0 should go on listening: {cluster.said(0)}"
             with suppress(ConnectionError):
-                # Some send its own greeting back first. Some hang up, and the rest stay.
-                echo = stranger.recv(1000) if number % 3 == 0 else b""
-                stranger.sendall(echo + junk[number % len(junk)])
+                # Some first open as a process would. Some hang up, and the rest stay.
+                opening = stranger.recv(16) + (1).to_bytes(8, "little") if number % 3 == 0 else b""
+                stranger.sendall(opening + junk[number % len(junk)])
             if number % 4 == 0:
                 stranger.close()
         cluster.start(1, secret="another")

@@ -24,11 +24,12 @@ from pathlib import Path
 from verdicts import report, require
 
 KILLS = 50
+AMPLE, SCARCE = "1GiB", "512KiB"
 DEADLINE_SECONDS = 120
 UNBROKEN_SECONDS = 2.0
 MOST_RECORDS = 6_000_000
 START = 1_700_000_000
-FLAGS = ["--key", "k", "--time", "t", "--gap", "10m"]
+FLAGS = ["--key", "k", "--time", "t", "--gap", "10m", "--lag", "60s"]
 FILES = ["a.csv", "b.csv.gz", "c.jsonl", "short.jsonl.gz"]
 
 
@@ -137,13 +138,16 @@ def unbroken(app: str, inputs: Path, seed: int) -> tuple[Outcome, float]:
         records = min(int(records * UNBROKEN_SECONDS / seconds), MOST_RECORDS)
 
 
-def kills(app: str, inputs: Path, expected: Outcome, seconds: float, rng: random.Random) -> None:
+def kills(
+    app: str, inputs: Path, expected: Outcome, seconds: float, rng: random.Random, memory: str
+) -> None:
     """A job that reaches its end before the kills are used up is followed by another."""
-    killed = restored = jobs = 0
+    killed = restored = jobs = spilled = 0
     while killed < KILLS:
         jobs += 1
         require(jobs <= KILLS, "the runs should last long enough to be killed")
-        job = Job(app, inputs, inputs.with_name(f"killed-{jobs}"), "10ms")
+        job = Job(app, inputs, inputs.with_name(f"killed-{memory}-{jobs}"), "10ms")
+        job.command += ["--memory", memory]
         while killed < KILLS:
             before = job.size()
             with job.running(rng.randint(1, 8)) as process:
@@ -164,8 +168,10 @@ def kills(app: str, inputs: Path, expected: Outcome, seconds: float, rng: random
             # Rows are committed after their checkpoint, and sessions are open until the last row.
             # That the next run does start from there shows in the output never shrinking.
             restored += 0 < len(rows) < len(expected.rows)
+        spilled += any(job.checkpoints.glob("segment-*"))
         job.finish_as(expected, rng.randint(1, 8))
-    report(killed == KILLS, f"{killed} kills in {jobs} jobs, with the same bytes and totals")
+    report(killed == KILLS, f"{killed} kills in {jobs} jobs in {memory}, with the same bytes")
+    report((spilled > 0) == (memory != AMPLE), f"{spilled} of the jobs had state on disk")
     report(5 * restored >= 4 * killed, f"{restored} of the restarts restored open windows")
 
 
@@ -198,13 +204,16 @@ def overlaps(app: str, inputs: Path) -> None:
     cases: list[list[str | Path]] = [
         ["--output", first],
         ["--output", inputs / "new.jsonl"],
-        ["--checkpoint-dir", inputs],
+        ["--report", inputs / "page.html"],
         ["--output", other, "--rejects", other],
     ]
     for flags in cases:
         command = [app, *FLAGS, inputs, *flags]
         run = subprocess.run(command, capture_output=True, timeout=DEADLINE_SECONDS, check=False)
-        require(b"choose another place" in run.stderr, f"{flags} should be refused")
+        require(
+            re.search(rb"another place|file of its own", run.stderr) is not None,
+            f"{flags} should be refused",
+        )
     report(first.read_bytes() == before, "no output may be an input")
 
 
@@ -213,7 +222,8 @@ def main(app: str, seed: str = "1") -> None:
     with tempfile.TemporaryDirectory() as scratch:
         inputs = Path(scratch) / "inputs"
         expected, seconds = unbroken(app, inputs, int(seed))
-        kills(app, inputs, expected, seconds, random.Random(int(seed)))
+        for memory in (AMPLE, SCARCE):
+            kills(app, inputs, expected, seconds, random.Random(int(seed)), memory)
         signals(app, inputs, expected)
         overlaps(app, inputs)
 

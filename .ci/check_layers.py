@@ -16,7 +16,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
 
-SOURCES = ["crates/*/src/**/*.rs", "examples/**/*.rs", "benches/**/*.rs"]
+SOURCES = ["crates/*/src/**/*.rs", "examples/**/*.rs", "benches/**/*.rs", "services/**/*.rs"]
 ROOTS = ["lib.rs", "main.rs", "bin/*.rs", "benches/*.rs"]
 
 COMMENT_OR_LITERAL = re.compile(

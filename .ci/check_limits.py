@@ -4,6 +4,7 @@
 usage: check_limits.py SESSIONIZE
 """
 
+import filecmp
 import json
 import resource
 import signal
@@ -13,12 +14,13 @@ import tempfile
 import threading
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import median
 
 from verdicts import report, require
 
 DEADLINE_SECONDS = 120
 START = 1_700_000_000
-FLAGS = ["--key", "k", "--time", "t", "--workers", "2"]
+FLAGS = ["--key", "k", "--time", "t", "--lag", "60s", "--workers", "2"]
 
 
 def events(seconds: Iterable[int]) -> str:
@@ -55,6 +57,20 @@ def long_input(app: str, folder: Path) -> None:
     report(peaks[1] <= 1.5 * peaks[0], f"{peaks[0]} kB, and {peaks[1]} kB for ten times the input")
 
 
+def many_keys(app: str, folder: Path) -> None:
+    """Two million sessions are open at once."""
+    path, keys, peaks = folder / "keys.csv", 2_000_000, []
+    path.write_text("t,k\n" + "".join(f"{START + n // keys},{n % keys}\n" for n in range(2 * keys)))
+    for memory in ("16GiB", "32MiB"):
+        flags: list[str | Path] = ["--memory", memory, "--spill-dir", folder]
+        peaks.append(
+            peak_kb(app, path, *flags, "--output", folder / memory, totals=clean(2 * keys))
+        )
+    require(filecmp.cmp(folder / "16GiB", folder / "32MiB", False), "the rows should be the same")
+    require(len(list(folder.iterdir())) == 3, "its private directory should be gone")
+    report(peaks[1] <= (40 + 64) * 1024 < peaks[0], f"{peaks[0]} kB, and {peaks[1]} kB in 32 MiB")
+
+
 def long_line(app: str, folder: Path) -> None:
     path = folder / "line.csv"
     with path.open("w") as file:
@@ -67,14 +83,14 @@ def long_line(app: str, folder: Path) -> None:
 
 
 def many_files(app: str, folder: Path) -> None:
-    peaks = []
-    for days in (200, 2000):
-        logs = folder / f"{days}-days"
+    """Both runs have the same records, since a longer run is likelier to fill its channels."""
+    peaks, end = [], 2000 * 86_400
+    for files in (200, 2000):
+        logs, length = folder / f"{files}-files", end // files
         logs.mkdir()
-        for day in range(days):
-            seconds = range(day * 86_400, (day + 1) * 86_400, 20)
-            (logs / f"{day}.csv").write_text("t,k\n" + events(seconds))
-        peaks.append(peak_kb(app, logs, totals=clean(days * 4320)))
+        for start in range(0, end, length):
+            (logs / f"{start}.csv").write_text("t,k\n" + events(range(start, start + length, 20)))
+        peaks.append(median(peak_kb(app, logs, totals=clean(end // 20)) for _ in range(3)))
     each = (peaks[1] - peaks[0]) / 1800
     report(each <= 4, f"2,000 daily files take {each:.1f} kB each, with 256 descriptors")
 
@@ -96,6 +112,6 @@ def interrupt(app: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for check in (long_input, long_line, many_files, interrupt):
+    for check in (long_input, many_keys, long_line, many_files, interrupt):
         with tempfile.TemporaryDirectory() as scratch:
             check(sys.argv[1], Path(scratch))

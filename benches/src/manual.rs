@@ -10,12 +10,23 @@ macro_rules! pages {
 }
 
 pages! {
+    aggregates: "docs/aggregates.md",
+    async_calls: "docs/async.md",
     checkpoints: "docs/checkpoints.md",
+    connectors: "docs/connectors.md",
+    contributing: "docs/CONTRIBUTING.md",
+    files: "docs/files.md",
     formats: "docs/formats.md",
     joins: "docs/joins.md",
+    memory: "docs/memory.md",
+    patterns: "docs/patterns.md",
     readme: "README.md",
+    replaying: "docs/replaying.md",
+    state: "docs/state.md",
     process: "docs/process.md",
     sources_and_sinks: "docs/sources-and-sinks.md",
+    testing: "docs/testing.md",
+    tutorial: "docs/tutorial.md",
     time: "docs/time.md",
     time_examples: "docs/time-examples.md",
     troubleshooting: "docs/troubleshooting.md",

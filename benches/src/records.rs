@@ -98,6 +98,6 @@ pub(crate) fn mix(mut z: u64) -> u64 {
 
 /// Output `i` of splitmix64 seeded with `seed`.
 #[inline]
-fn draw(seed: u64, i: u64) -> u64 {
+pub fn draw(seed: u64, i: u64) -> u64 {
     mix(seed.wrapping_add((i + 1).wrapping_mul(GAMMA)))
 }

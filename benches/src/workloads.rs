@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 use highwater::{
-    Error, Pipeline, Session, Sliding, Stream, Timestamp, Tumbling, WatermarkStrategy, Windows,
-    sources,
+    BoxError, Error, Offset, Pipeline, Process, ProcessContext, Session, Sliding, Stream, Timer,
+    Timestamp, Tumbling, WatermarkStrategy, Windows, sources,
 };
 
 use crate::records::VOCABULARY;
@@ -47,6 +47,17 @@ pub const WORKLOADS: &[Workload] = &[
         ..Workload::new("word_count", |pipeline, input| word_count(pipeline, input, millis(1_000)))
     },
     Workload::new("keyed_process", |pipeline, input| keyed_process(pipeline, input, 100_000)),
+    Workload::new("timers", |pipeline, input| timers(pipeline, input, 100_000, millis(1_002))),
+    Workload::new("interval_join", |pipeline, input| interval_join(pipeline, input, millis(1_000))),
+    Workload::new("as_of_join", as_of_join),
+    Workload::new("tumbling_many_keys", |pipeline, input| {
+        let events = input.events(black_box(10 * TUMBLING_KEYS));
+        Ok(tumbling(pipeline, events, millis(TUMBLING_MILLIS))?.tally)
+    }),
+    Workload::new("session_many_keys", |pipeline, input| {
+        let events = input.events(black_box(10 * SESSION_KEYS));
+        Ok(session(pipeline, events, millis(SESSION_GAP_MILLIS))?.tally)
+    }),
 ];
 
 /// A job with a name.
@@ -142,6 +153,66 @@ fn keyed_process(pipeline: Pipeline, input: Generator, keys: u64) -> Result<Tall
     Tally::of(pipeline, levels, |(key, level)| [key, 0, 0, level, 0, 0])
 }
 
+/// Gives a key's total a while after each of its records.
+struct TotalAfter(Duration);
+
+impl Process<u64, Event> for TotalAfter {
+    type State = u64;
+    type Out = (u64, Timestamp, u64);
+
+    fn on_record(
+        &self,
+        total: &mut Option<u64>,
+        event: Event,
+        cx: &mut ProcessContext<'_, u64, Self::Out>,
+    ) -> Result<(), BoxError> {
+        *total.get_or_insert(0) += event.value;
+        cx.set_timer(Timer::EventTime(cx.timestamp()?.saturating_add(self.0)));
+        Ok(())
+    }
+
+    fn on_timer(
+        &self,
+        total: &mut Option<u64>,
+        timer: Timer,
+        cx: &mut ProcessContext<'_, u64, Self::Out>,
+    ) -> Result<(), BoxError> {
+        cx.emit((*cx.key(), timer.time(), total.unwrap_or(0)));
+        Ok(())
+    }
+}
+
+fn timers(
+    pipeline: Pipeline,
+    input: Generator,
+    keys: u64,
+    delay: Duration,
+) -> Result<Tally, Error> {
+    let totals = source(&pipeline, input.events(black_box(keys)), |event| event.time)
+        .key_by(|event| event.key)
+        .process_with(TotalAfter(delay));
+    Tally::of(pipeline, totals, |(key, time, total)| [key, time.as_millis() as u64, 0, total, 0, 0])
+}
+
+fn interval_join(pipeline: Pipeline, input: Generator, reach: Duration) -> Result<Tally, Error> {
+    let events = source(&pipeline, input.events(black_box(100_000)), |event| event.time);
+    let left = events.clone().filter(|event| event.value % 2 == 0).key_by(|event| event.key);
+    let right = events.filter(|event| event.value % 2 == 1).key_by(|event| event.key);
+    let pairs =
+        left.interval_join(right, Offset::after(Duration::ZERO)..=Offset::after(reach)).inner();
+    Tally::of(pipeline, pairs, |(l, r)| [l.key, l.time as u64, r.time as u64, l.value, r.value, 0])
+}
+
+fn as_of_join(pipeline: Pipeline, input: Generator) -> Result<Tally, Error> {
+    let events = source(&pipeline, input.events(black_box(100_000)), |event| event.time);
+    let table = events.clone().filter(|event| event.value % 8 == 0).key_by(|event| event.key);
+    let records = events.filter(|event| event.value % 8 != 0).key_by(|event| event.key);
+    let pairs = records.as_of_join(table).inner();
+    Tally::of(pipeline, pairs, |(it, row)| {
+        [it.key, row.time as u64, it.time as u64, it.value, 0, 0]
+    })
+}
+
 fn count_and_sum(
     pipeline: Pipeline,
     events: Stream<Event>,
@@ -168,6 +239,7 @@ pub fn source<T: Send + 'static>(
         .id("input")
         .try_timestamps(move |record| Ok(Timestamp::from_millis(time(record))?))
         .watermarks(WatermarkStrategy::bounded_out_of_orderness(LAG))
+        .drop_late()
 }
 
 /// Keeps the compiler from specialising a window on its size.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{CommandFactory, Parser, error::ErrorKind};
 use compact_str::CompactString;
 use highwater::{Pipeline, Session, Timestamp};
-use highwater_examples::{Common, Sample, positive_duration, stdout};
+use highwater_examples::{Common, Sample, TimeFields, positive_duration, stdout};
 use serde::{Deserialize, Serialize};
 
 const SAMPLE: Sample = Sample { name: "sample.log", text: include_str!("sample.log") };
@@ -24,9 +24,9 @@ struct Args {
     #[arg(long, value_name = "FIELD")]
     key: Option<String>,
 
-    /// The field that holds the time [default in access logs: time]
+    /// The field that holds the time. Give it twice for a date and a time of day [default in access logs: time]
     #[arg(long, value_name = "FIELD")]
-    time: Option<String>,
+    time: Vec<String>,
 
     #[command(flatten)]
     common: Common,
@@ -48,22 +48,14 @@ struct Row {
 }
 
 fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
-    let names = [args.key.as_deref().unwrap_or("client"), args.time.as_deref().unwrap_or("time")];
+    let (key, time) = (args.key.as_deref().unwrap_or("client"), TimeFields::new(&args.time));
     let pipeline =
-        args.common.pipeline(&[("--gap", &args.gap), ("--key", &names[0]), ("--time", &names[1])]);
-    let events = args.common.fields(&pipeline, SAMPLE, names, |[key, time]| {
-        Ok(Event { at: time.time()?, key: key.key()?.into() })
+        args.common.pipeline(&[("--gap", &args.gap), ("--key", &key), ("--time", &time)]);
+    let events = args.common.timed_field(&pipeline, SAMPLE, (time, key), |at, key| {
+        Ok(Event { at, key: key.key()?.into() })
     });
-    let (events, unreadable) = events.id("input").split_unreadable();
 
-    // Judging lateness file by file makes the result the same however the threads interleave.
-    let (on_time, late) = events
-        .timestamps(|event| event.at)
-        .watermarks(args.common.watermarks(args.gap))
-        .split_late_raw();
-    args.common.reject(unreadable, Some(late));
-
-    let rows = on_time
+    let rows = (args.common.on_time(events, |event| event.at, args.gap))
         .key_by_ref(|event| &event.key)
         .window(Session::with_gap(args.gap))
         .aggregate(|a| a.count())
@@ -77,7 +69,7 @@ fn sessionize(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    if args.common.has_other_than_logs() && (args.key.is_none() || args.time.is_none()) {
+    if args.common.has_other_than_logs() && (args.key.is_none() || args.time.is_empty()) {
         let message = "CSV and JSON Lines need --key FIELD and --time FIELD; for access logs, give --format log";
         Args::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     }

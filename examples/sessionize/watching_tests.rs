@@ -97,10 +97,11 @@ fn a_stall_is_told_once_and_a_slow_reader_is_no_stall() {
     let rows: String = (0..5000).map(|key| format!("2024-01-01 00:00:00,{key}\n")).collect();
     let unread = App::start(&format!("t,k\n{rows}"), "");
     let explained = App::start(ONE_ROW, "--follow --explain-every 1h");
-    App::start(ONE_ROW, "--follow")
-        .wait_until(|app| app.read("said").contains("(--idle sets one)"));
-    // A job looks for stalls once a second, so the others would have warned by the end of this.
-    std::thread::sleep(Duration::from_secs(3));
+    // By the second warning, the others have had twice the time that they need for theirs.
+    for _ in 0..2 {
+        App::start(ONE_ROW, "--follow")
+            .wait_until(|app| app.read("said").contains("(--idle sets one)"));
+    }
     for mut app in [unread, explained] {
         assert_eq!((app.child.try_wait().unwrap(), app.read("said")), (None, String::new()));
     }

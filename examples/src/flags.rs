@@ -2,13 +2,14 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use highwater::WatermarkStrategy;
-
+use crate::guarded_output::Seen;
 use crate::hosts::Hosts;
 use crate::kafka::Kafka;
 use crate::reading::Reading;
+use crate::rejects::FirstRejects;
 use crate::watching::Watching;
 use crate::{duration, positive_duration};
 
@@ -20,14 +21,20 @@ pub struct Common {
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
 
-    /// A record further than this behind the latest earlier one in its file or partition is late, and left out
-    #[arg(long, default_value = "60s", value_name = "DURATION", value_parser = duration)]
-    pub lag: Duration,
+    /// A record further than this behind the latest earlier one in its file or partition is late, and
+    /// left out. Results then come out while the input is read [default: nothing is late in
+    /// finished files and topics; 60s for pipes, --follow and --outliers]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub lag: Option<Duration>,
 
     /// Leave out each file's N latest times when judging what is late, so that a few wrong clocks
     /// do no harm. Their records still count
     #[arg(long, default_value = "0", value_name = "N")]
     pub outliers: usize,
+
+    /// Leave out the records that cannot be read, and exit with 0 all the same
+    #[arg(long)]
+    pub skip_unreadable: bool,
 
     /// Keep reading as the files or topics grow, and pick up new ones, until Ctrl-C
     #[arg(long, requires = "files")]
@@ -55,13 +62,22 @@ pub struct Common {
     #[arg(long, requires = "checkpoint_dir")]
     pub allow_fallback: bool,
 
-    /// Save the late and the unreadable records here, as JSON Lines
+    /// Save the late and the unreadable records here, as JSON Lines, and exit with 0 all the same
     #[arg(long, value_name = "FILE")]
     pub rejects: Option<PathBuf>,
 
     /// Worker threads [default: one for each core]
     #[arg(long, value_name = "N")]
     pub workers: Option<NonZeroUsize>,
+
+    /// Memory for state, as in 512MiB or 2GB; the rest goes to disk [default: a quarter of the
+    /// machine's or the container's]
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    pub(crate) memory: Option<u64>,
+
+    /// Where the state that exceeds --memory goes, in a private directory [default: /var/tmp]
+    #[arg(long, value_name = "DIR", conflicts_with = "checkpoint_dir")]
+    pub(crate) spill_dir: Option<PathBuf>,
 
     #[command(flatten)]
     pub(crate) watching: Watching,
@@ -74,15 +90,17 @@ pub struct Common {
 
     #[command(flatten)]
     pub(crate) hosts: Hosts,
+
+    #[arg(skip)]
+    pub(crate) first_rejects: Arc<FirstRejects>,
+
+    #[arg(skip)]
+    pub(crate) seen: Arc<Seen>,
 }
 
-impl Common {
-    /// The watermarks that were asked for. A file that gets more than `max_drift` ahead of the
-    /// others waits, so that memory does not grow with the length of the files.
-    pub fn watermarks<T: 'static>(&self, max_drift: Duration) -> WatermarkStrategy<T> {
-        let strategy = WatermarkStrategy::bounded_out_of_orderness(self.lag)
-            .with_outliers(self.outliers)
-            .with_alignment("input", max_drift);
-        self.idle.into_iter().fold(strategy, WatermarkStrategy::with_idleness)
-    }
+/// A number alone could be meant as bytes or as megabytes.
+fn size(text: &str) -> Result<u64, String> {
+    let has_unit = text.trim_end().ends_with(|last: char| last.is_ascii_alphabetic());
+    let size = text.trim().parse::<bytesize::ByteSize>().ok().filter(|_| has_unit);
+    size.map(|size| size.0).ok_or_else(|| "give a number and a unit, as in 512MiB or 2GB".into())
 }

@@ -18,7 +18,7 @@ const IS_HIDDEN: bool = cfg!(not(feature = "cluster"));
 #[command(next_help_heading = "Running on several machines")]
 pub(crate) struct Hosts {
     /// The address of each process, in the same order for all. They also need the same secret, in
-    /// the variable HIGHWATER_CLUSTER_SECRET. Traffic is not encrypted
+    /// the variable HIGHWATER_CLUSTER_SECRET. All their traffic is encrypted with it
     #[arg(long, hide = IS_HIDDEN, value_name = "HOST:PORT,...", value_delimiter = ',', requires = "process")]
     hosts: Vec<String>,
 
@@ -85,9 +85,8 @@ impl Hosts {
     }
 }
 
-/// A flag's value, without the marks of an `Option`.
-#[cfg(feature = "cluster")]
-fn as_given(value: &dyn Debug) -> String {
+/// A flag's value, without the marks of an `Option`. Checkpoints store it.
+pub(crate) fn as_given(value: &dyn Debug) -> String {
     let text = format!("{value:?}");
     let inner = text.strip_prefix("Some(").and_then(|rest| rest.strip_suffix(')'));
     inner.unwrap_or(if text == "None" { "unset" } else { &text }).to_owned()

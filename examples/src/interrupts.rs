@@ -13,7 +13,7 @@ use crate::terminal::say;
 const START_WAIT: Duration = Duration::from_secs(1);
 /// A supervisor may signal both the process and its group, which is one request.
 const SAME_REQUEST: Duration = Duration::from_millis(500);
-const INTERRUPTED: i32 = 130;
+pub(crate) const INTERRUPTED: u8 = 130;
 
 pub(crate) struct Interrupts {
     started: mpsc::Sender<JobHandle>,
@@ -27,7 +27,9 @@ impl Interrupts {
         let (this, mut job) = (Self { started, first_at: Arc::clone(&first_at) }, None);
         let on_signal = move || {
             let job = job.get_or_insert_with(|| {
-                start.recv_timeout(START_WAIT).unwrap_or_else(|_| std::process::exit(INTERRUPTED))
+                start
+                    .recv_timeout(START_WAIT)
+                    .unwrap_or_else(|_| std::process::exit(INTERRUPTED.into()))
             });
             if first_at.set(Instant::now()).is_ok() {
                 wind_up(job, has_checkpoints);
@@ -69,5 +71,5 @@ fn cancel(job: &JobHandle, has_checkpoints: bool, page: &Page) -> ! {
     if let Err(problem) = page.finish(job) {
         say(format_args!("error: {problem}"));
     }
-    std::process::exit(INTERRUPTED)
+    std::process::exit(INTERRUPTED.into())
 }

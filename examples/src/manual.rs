@@ -7,3 +7,11 @@ mod cluster {}
 #[cfg(feature = "kafka")]
 #[doc = include_str!("../../docs/kafka.md")]
 mod kafka {}
+
+#[cfg(feature = "parquet")]
+#[doc = include_str!("../../docs/parquet.md")]
+mod parquet {}
+
+#[cfg(feature = "postgres")]
+#[doc = include_str!("../../docs/postgres.md")]
+mod postgres {}

@@ -2,11 +2,15 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use highwater::BoxError;
-use highwater::formats::{DecodeError, EpochUnit, FieldDecoder, Format, RepeatedTime, TimeOptions};
+use highwater::formats::{
+    DecodeError, EpochUnit, FieldDecoder, Format, LogFormat, RepeatedTime, TimeOptions,
+};
 use highwater::sources::Files;
 
 use crate::hosts::Setting;
 use crate::terminal::{in_terms_of_flags, refuse, say};
+
+const CHECKED: &str = "each flag was checked when it was parsed";
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "How the files are written")]
@@ -15,9 +19,22 @@ pub(crate) struct Reading {
     #[arg(long, value_parser = one_of(&[
         ("csv", Format::Csv), ("jsonl", Format::JsonLines), ("json", Format::JsonLines), ("log", Format::AccessLog),
     ]))]
-    pub format: Option<Format>,
+    format: Option<Format>,
 
-    /// The text encoding, as in utf-8, utf-16le or windows-1252 [default: detected]
+    /// The layout of access log lines, as Apache's LogFormat or nginx's log_format gives it
+    /// [default: common or combined]
+    #[arg(long, value_name = "LAYOUT", value_parser = |text: &str| LogFormat::new(text).map(|_| text.to_owned()).map_err(|it| in_terms_of_flags(&it)))]
+    log_format: Option<String>,
+
+    /// The names of all columns, for CSV that has no header
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+
+    /// The member that holds the records, for JSON that wraps them in an object, as in hits.hits
+    #[arg(long, value_name = "MEMBER")]
+    records: Option<String>,
+
+    /// The text encoding of files without a byte-order mark, as in utf-16le or windows-1252 [default: utf-8]
     #[arg(long, value_name = "LABEL")]
     encoding: Option<String>,
 
@@ -43,30 +60,38 @@ pub(crate) struct Reading {
     ]))]
     repeated_time: Option<RepeatedTime>,
 
-    /// The unit of times that are numbers [default: inferred from their size]
+    /// The unit of times that are numbers; days are a spreadsheet's [default: inferred from their size]
     #[arg(long, value_name = "UNIT", value_parser = one_of(&[
         ("s", EpochUnit::Seconds), ("ms", EpochUnit::Milliseconds),
         ("us", EpochUnit::Microseconds), ("ns", EpochUnit::Nanoseconds),
+        ("days", EpochUnit::SpreadsheetDays),
     ]))]
     epoch_unit: Option<EpochUnit>,
 
     /// A longer record is unreadable [default in files: 16 MiB]
     #[arg(long, value_name = "BYTES")]
-    max_record_bytes: Option<usize>,
+    pub max_record_bytes: Option<usize>,
 }
 
 impl Reading {
     pub fn apply(&self, files: Files) -> Files {
         let files = self.format.into_iter().fold(files, Files::format);
+        let files = self.log_format().into_iter().fold(files, Files::log_format);
+        let files = self.columns.iter().fold(files, Files::columns);
+        let files = self.records.iter().fold(files, Files::records);
         let files = self.encoding.iter().fold(files, Files::encoding);
         let files = self.delimiter.into_iter().fold(files, Files::delimiter);
         let files = self.decimal_mark.into_iter().fold(files, Files::decimal_mark);
         self.max_record_bytes.into_iter().fold(files, Files::max_record_bytes)
     }
 
-    pub fn settings(&self) -> [Setting<'_>; 9] {
+    /// The flags that decide what a record means.
+    pub fn settings(&self) -> [Setting<'_>; 11] {
         [
             ("--format", &self.format),
+            ("--log-format", &self.log_format),
+            ("--columns", &self.columns),
+            ("--records", &self.records),
             ("--encoding", &self.encoding),
             ("--delimiter", &self.delimiter),
             ("--decimal-mark", &self.decimal_mark),
@@ -74,16 +99,30 @@ impl Reading {
             ("--zone", &self.zone),
             ("--repeated-time", &self.repeated_time),
             ("--epoch-unit", &self.epoch_unit),
-            ("--max-record-bytes", &self.max_record_bytes),
         ]
     }
 
+    /// The format, if a flag tells it.
+    pub fn format(&self) -> Option<Format> {
+        (self.format.or(self.log_format.as_ref().map(|_| Format::AccessLog)))
+            .or(self.columns.as_ref().map(|_| Format::Csv))
+            .or(self.records.as_ref().map(|_| Format::JsonLines))
+    }
+
+    fn log_format(&self) -> Option<LogFormat> {
+        self.log_format.as_ref().map(|text| LogFormat::new(text).expect(CHECKED))
+    }
+
     pub fn message_format(&self) -> Format {
-        self.format.unwrap_or(Format::JsonLines)
+        self.format().unwrap_or(Format::JsonLines)
     }
 
     pub fn message_decoder<const N: usize>(&self, names: [&str; N]) -> FieldDecoder<N> {
-        FieldDecoder::new(self.message_format(), names)
+        let decoder = match self.log_format() {
+            Some(log) => FieldDecoder::for_log(log, names),
+            None => FieldDecoder::new(self.message_format(), names),
+        };
+        decoder
             .unwrap_or_else(|problem| refuse(in_terms_of_flags(&problem)))
             .times(self.checked_times())
     }
@@ -93,10 +132,16 @@ impl Reading {
         &self,
         decode: F,
     ) -> impl Fn(&[u8]) -> Result<T, BoxError> + use<T, F> {
-        if self.encoding.is_some() || self.delimiter.is_some() || self.decimal_mark.is_some() {
-            refuse(
-                "--encoding, --delimiter and --decimal-mark are for files; leave them out for topics",
-            );
+        for (flag, is_given) in [
+            ("--encoding", self.encoding.is_some()),
+            ("--delimiter", self.delimiter.is_some()),
+            ("--decimal-mark", self.decimal_mark.is_some()),
+            ("--columns", self.columns.is_some()),
+            ("--records", self.records.is_some()),
+        ] {
+            if is_given {
+                refuse(format_args!("{flag} is for files; leave it out for topics"));
+            }
         }
         let most = self.max_record_bytes.unwrap_or(usize::MAX);
         move |message| match message.len() {
@@ -108,7 +153,7 @@ impl Reading {
     }
 
     pub fn checked_times(&self) -> TimeOptions {
-        self.times().expect("each flag was checked when it was parsed")
+        self.times().expect(CHECKED)
     }
 
     fn times(&self) -> Result<TimeOptions, DecodeError> {

@@ -12,19 +12,32 @@ static BAR: OnceLock<ProgressBar> = OnceLock::new();
 
 /// The library's messages name its options, which the apps offer as flags.
 pub(crate) fn in_terms_of_flags(message: &impl ToString) -> String {
-    const FLAGS: [(&str, &str); 17] = [
+    let flags: [(&str, &str); _] = [
         ("`Cluster::start_timeout`", "--start-timeout"),
         ("`Checkpoints::allow_fallback`", "--allow-fallback"),
         ("TimeOptions::format", "--time-format"),
+        (
+            "(TimeOptions::epoch_unit) as spreadsheet days",
+            "as spreadsheet days (--epoch-unit days)",
+        ),
         ("TimeOptions::epoch_unit", "--epoch-unit"),
         ("TimeOptions::repeated_time", "--repeated-time"),
         ("TimeOptions::zone", "--zone"),
         ("`decimal_mark`", "--decimal-mark"),
+        ("`log_format`", "--log-format"),
+        ("`columns`", "--columns"),
+        ("`records`", "--records"),
         ("`delimiter`", "--delimiter"),
         ("`encoding`", "--encoding"),
         ("`format`", "--format"),
         ("`max_record_bytes`", "--max-record-bytes"),
+        ("another checkpoint directory", "another --checkpoint-dir"),
+        ("a new checkpoint directory", "a new --checkpoint-dir"),
+        ("an empty checkpoint directory", "an empty --checkpoint-dir"),
+        ("`with_outliers`", "--outliers"),
         ("`with_idleness`", "--idle"),
+        ("more `memory`", "more --memory"),
+        ("`Pipeline::spill_directory`", "--spill-dir"),
         ("more `workers`", "more --workers"),
         ("; a lag of ", "; --lag "),
         ("with a lag of ", "with --lag "),
@@ -40,7 +53,7 @@ pub(crate) fn in_terms_of_flags(message: &impl ToString) -> String {
     {
         message = format!("{before}--outliers {count}{after}");
     }
-    FLAGS.iter().fold(message, |text, (option, flag)| text.replace(option, flag))
+    flags.iter().fold(message, |text, (option, flag)| text.replace(option, flag))
 }
 
 /// Shows a progress bar from now on, if standard error is a terminal.
@@ -77,7 +90,12 @@ fn above_bar<R>(write: impl FnOnce() -> R) -> R {
 
 /// Unlike `eprintln!`, this does not panic when standard error is closed.
 pub(crate) fn say(line: impl std::fmt::Display) {
-    let _ = above_bar(|| io::stderr().write_all(format!("{line}\n").as_bytes()));
+    // Messages quote the input, which a terminal must not obey.
+    let mut text = String::new();
+    for c in format!("{line}\n").chars() {
+        if c.is_control() && c != '\n' { text.extend(c.escape_debug()) } else { text.push(c) }
+    }
+    let _ = above_bar(|| io::stderr().write_all(text.as_bytes()));
 }
 
 /// Ends the process because of what its arguments ask for.

@@ -58,18 +58,13 @@ struct Remind {
 type Context<'a> = ProcessContext<'a, String, Reminder>;
 
 impl Remind {
-    /// Gives the customer a timer for the order that has been overdue longest, and one for the
-    /// latest: once the input has ended, a new timer beyond all of the key's others is ignored.
-    fn schedule(&self, overdue: &[Order], cx: &mut Context<'_>) {
-        cx.delete_all_timers();
-        for order in [overdue.first(), overdue.last()].into_iter().flatten() {
-            cx.set_timer(Timer::EventTime(order.due.saturating_add(self.gather)));
-        }
+    fn reminder_for(&self, order: &Order) -> Timer {
+        Timer::EventTime(order.due.saturating_add(self.gather))
     }
 }
 
 impl Process<String, Order> for Remind {
-    /// The customer's overdue orders that no reminder has named, earliest first.
+    /// The customer's overdue orders that no reminder has named.
     type State = Vec<Order>;
     type Out = Reminder;
 
@@ -80,8 +75,10 @@ impl Process<String, Order> for Remind {
         cx: &mut Context<'_>,
     ) -> Result<(), BoxError> {
         let overdue = state.get_or_insert_default();
-        overdue.insert(overdue.partition_point(|other| *other < order), order);
-        self.schedule(overdue, cx);
+        if overdue.is_empty() {
+            cx.set_timer(self.reminder_for(&order));
+        }
+        overdue.push(order);
         Ok(())
     }
 
@@ -92,11 +89,14 @@ impl Process<String, Order> for Remind {
         cx: &mut Context<'_>,
     ) -> Result<(), BoxError> {
         let (at, mut overdue) = (timer.time(), state.take().unwrap_or_default());
-        // When the watermark jumps, orders that fall due after this timer may be here already.
-        let count = overdue.partition_point(|order| order.due <= at);
-        let orders = overdue.drain(..count).map(|order| order.id).collect();
-        cx.emit(Reminder { at, customer: cx.key().clone(), orders });
-        self.schedule(&overdue, cx);
+        overdue.sort();
+        // A checkpoint that was taken in arrival order can hold later orders, and other timers.
+        if overdue.first().is_some_and(|first| self.reminder_for(first).time() <= at) {
+            let count = overdue.partition_point(|order| order.due <= at);
+            let orders = overdue.drain(..count).map(|order| order.id).collect();
+            cx.emit(Reminder { at, customer: cx.key().clone(), orders });
+        }
+        overdue.first().into_iter().for_each(|next| cx.set_timer(self.reminder_for(next)));
         *state = (!overdue.is_empty()).then_some(overdue);
         Ok(())
     }
@@ -110,26 +110,21 @@ fn remind(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
     let events =
         args.common.fields(&pipeline, SAMPLE, names, move |[time, kind, order, customer]| {
             let (at, id) = (time.time()?, order.key()?.to_owned());
-            let event = match kind.text()? {
-                "order" => {
+            let event = match kind.text()?.trim() {
+                kind if kind.eq_ignore_ascii_case("order") => {
                     let due = at.saturating_add(pay_within);
                     Either::Left(Order { due, id, customer: customer.key()?.into() })
                 }
-                "payment" => Either::Right(Payment { order: id }),
+                kind if kind.eq_ignore_ascii_case("payment") => {
+                    Either::Right(Payment { order: id })
+                }
                 other => {
                     return Err(format!("the type is {other:?}; expected order or payment").into());
                 }
             };
             Ok((at, event))
         });
-    let (events, unreadable) = events.id("input").split_unreadable();
-
-    // Judging lateness file by file makes the result the same however the threads interleave.
-    let (on_time, late) = events
-        .timestamps(|(at, _)| *at)
-        .watermarks(args.common.watermarks(pay_within))
-        .split_late_raw();
-    args.common.reject(unreadable, Some(late));
+    let on_time = args.common.on_time(events, |(at, _)| *at, pay_within);
 
     let (orders, payments) = on_time.split(|(_, event)| event);
     let rows = orders

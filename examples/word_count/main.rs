@@ -1,25 +1,31 @@
 //! Counts words in windows of time, and prints each window once it is complete.
 
+mod words;
+
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
+use compact_str::CompactString;
 use highwater::{Pipeline, Stream, TimeCharacteristic, Timestamp, Tumbling};
-use highwater_examples::{Common, Sample, positive_duration, stdout};
-use serde::Serialize;
+use highwater_examples::{Common, Sample, TimeFields, positive_duration, stdout};
+use serde::{Deserialize, Serialize};
+
+use crate::words::words;
 
 const SAMPLE: Sample = Sample { name: "sample.jsonl", text: include_str!("sample.jsonl") };
 
 /// Counts the words in each window of time, and prints them as JSON Lines, ordered by end and word.
 ///
-/// A word is a run of letters and digits in any script, in lower case.
+/// A word is a run of letters and digits in any script, with their combining marks. It is
+/// normalised to NFC and lower-cased.
 #[derive(Parser)]
 #[command(name = "word_count", mut_arg("outliers", |flag| flag.requires("time")), version)]
 struct Args {
-    /// The field that holds the time. Without it, records are plain text, timed as they are read
+    /// The field that holds the time; give it twice for a date and a time of day. Without it, records are plain text, timed as they are read
     #[arg(long, value_name = "FIELD", requires = "text")]
-    time: Option<String>,
+    time: Vec<String>,
 
     /// The field that holds the text
     #[arg(long, value_name = "FIELD", requires = "time")]
@@ -36,7 +42,11 @@ struct Args {
 impl Args {
     fn pipeline(&self) -> Pipeline {
         let Self { time, text, window, common } = self;
-        common.pipeline(&[("--time", time), ("--text", text), ("--window", window)])
+        common.pipeline(&[
+            ("--time", &TimeFields::new(time)),
+            ("--text", text),
+            ("--window", window),
+        ])
     }
 }
 
@@ -45,34 +55,22 @@ struct Message {
     text: String,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Row {
     start: Timestamp,
     end: Timestamp,
-    word: String,
+    word: CompactString,
     count: u64,
-}
-
-/// Splits first, because lower-casing can turn a letter into a letter and a mark.
-fn words(text: &str) -> impl Iterator<Item = String> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).map(str::to_lowercase)
 }
 
 /// The texts of the records that are on time, in event time.
 fn timed_texts(args: &Args) -> (Pipeline, Stream<String>) {
-    let names = [args.time.as_deref().unwrap_or("time"), args.text.as_deref().unwrap_or("text")];
+    let names = (TimeFields::new(&args.time), args.text.as_deref().unwrap_or("text"));
     let pipeline = args.pipeline();
-    let messages = args.common.fields(&pipeline, SAMPLE, names, |[time, text]| {
-        Ok(Message { at: time.time()?, text: text.text()?.into() })
+    let messages = args.common.timed_field(&pipeline, SAMPLE, names, |at, text| {
+        Ok(Message { at, text: text.text()?.into() })
     });
-    let (messages, unreadable) = messages.id("input").split_unreadable();
-
-    // Judging lateness file by file makes the result the same however the threads interleave.
-    let (on_time, late) = messages
-        .timestamps(|message| message.at)
-        .watermarks(args.common.watermarks(args.window))
-        .split_late_raw();
-    args.common.reject(unreadable, Some(late));
+    let on_time = args.common.on_time(messages, |message| message.at, args.window);
     (pipeline, on_time.map(|message| message.text))
 }
 
@@ -85,10 +83,10 @@ fn plain_lines(args: &Args) -> (Pipeline, Stream<String>) {
 }
 
 fn word_count(args: &Args, output: impl Write + Send + 'static) -> Pipeline {
-    let is_plain = args.time.is_none() && !args.common.files.is_empty();
+    let is_plain = args.time.is_empty() && !args.common.files.is_empty();
     let (pipeline, texts) = if is_plain { plain_lines(args) } else { timed_texts(args) };
     let rows = texts
-        .flat_map_with(|text, out| words(&text).for_each(|word| out.emit(word)))
+        .flat_map(words)
         .key_by_ref(|word| word)
         .window(Tumbling::of(args.window))
         .aggregate(|a| a.count())

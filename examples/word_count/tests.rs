@@ -13,6 +13,7 @@ fn the_sample_gives_the_same_counts_on_any_number_of_workers() {
         (9, "haute", 1),
         (9, "marée", 1),
         (9, "rising", 3),
+        (9, "slack", 1),
         (9, "tide", 1),
         (10, "falling", 1),
         (10, "high", 1),
@@ -23,14 +24,20 @@ fn the_sample_gives_the_same_counts_on_any_number_of_workers() {
         let args = Args::parse_from(["word_count", "--workers", workers]);
         let report = word_count(&args, output.reopen().unwrap()).run().unwrap();
         assert_eq!(std::fs::read_to_string(output).unwrap(), expected.map(row).concat());
-        assert_eq!([report.read(), report.late(), report.unreadable()], [6, 1, 0]);
+        assert_eq!([report.read(), report.late(), report.unreadable()], [6, 0, 0]);
     }
 }
 
 #[test]
 fn words_are_split_before_they_are_lower_cased() {
-    let found: Vec<_> = words("İz, ΟΔΟΣ--it's_42").collect();
+    let found: Vec<_> = words("İz, ΟΔΟΣ--it's_42".into()).collect();
     assert_eq!(found, ["i\u{307}z", "οδος", "it", "s", "42"]);
+}
+
+#[test]
+fn marks_continue_a_word_and_both_spellings_of_an_accent_are_one() {
+    let found: Vec<_> = words("cafe\u{301} CAFÉ हिन्दी \u{301}x q\u{323}\u{307}".into()).collect();
+    assert_eq!(found, ["café", "café", "हिन्दी", "x", "q\u{323}\u{307}"]);
 }
 
 #[test]

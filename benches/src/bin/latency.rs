@@ -9,13 +9,16 @@ use std::time::{Duration, Instant};
 
 use highwater::sinks::{Sink, SinkContext};
 use highwater::sources::{Discovery, OpenContext, ReadStatus, Reader, Source, SourceOutput};
-use highwater::{BoxError, Pipeline, Timestamp, Tumbling, WatermarkStrategy, WindowResult};
+use highwater::{
+    BoxError, Checkpoints, Pipeline, Timestamp, Tumbling, WatermarkStrategy, WindowResult,
+};
 use highwater_benches::{Event, Generator};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const USAGE: &str = "usage: latency --records N --workers W --warm-up RECORDS [--seed S]";
+const USAGE: &str =
+    "usage: latency --records N --workers W --warm-up RECORDS [--keys K] [--seed S]";
 const KEYS: u64 = 128;
 const RECORDS_PER_MILLI: u64 = 1_000;
 /// As long as Jet sleeps when it has nothing to do.
@@ -103,7 +106,7 @@ impl Sink<WindowResult<u64, (u64, u64)>> for Stopwatch {
         total: WindowResult<u64, (u64, u64)>,
         _: &SinkContext<'_>,
     ) -> Result<(), BoxError> {
-        let Options { input, warm_up } = self.options;
+        let Options { input, warm_up, .. } = self.options;
         // Every partition must pass the end, and the last does so with this record.
         let closer = total.end.as_millis() as u64 * RECORDS_PER_MILLI + input.partitions as u64 - 1;
         if (warm_up..input.records).contains(&closer) {
@@ -125,11 +128,14 @@ impl Sink<WindowResult<u64, (u64, u64)>> for Stopwatch {
 struct Options {
     input: Generator,
     warm_up: u64,
+    /// With any, each has a total, and there is a checkpoint each second.
+    keys: u64,
 }
 
 impl Options {
     fn parse(args: &[String]) -> Result<Self, String> {
         let (mut records, mut workers, mut warm_up, mut seed) = (None, None, None, 1);
+        let mut keys = 0;
         for pair in args.chunks(2) {
             let (option, found) = (pair[0].as_str(), pair.get(1).map_or("", String::as_str));
             let number = found
@@ -139,6 +145,7 @@ impl Options {
                 "--records" => records = Some(number?),
                 "--workers" => workers = Some(number? as usize),
                 "--warm-up" => warm_up = Some(number?),
+                "--keys" => keys = number?,
                 "--seed" => seed = number?,
                 other => return Err(format!("there is no option {other:?}")),
             }
@@ -146,22 +153,40 @@ impl Options {
         let records = records.ok_or("--records is missing")?;
         let partitions = workers.filter(|&count| count > 0).ok_or("--workers must be 1 or more")?;
         let warm_up = warm_up.ok_or("--warm-up is missing")?;
-        Ok(Self { input: Generator { records, partitions, seed }, warm_up })
+        Ok(Self { input: Generator { records, partitions, seed }, warm_up, keys })
     }
 }
 
 /// Runs the job, and returns the outcome as a line of JSON.
-fn measure(options: Options) -> Result<String, highwater::Error> {
+fn measure(options: Options) -> Result<String, BoxError> {
     let Generator { records, partitions: workers, .. } = options.input;
     let (done, parts) = mpsc::channel();
-    let pipeline = Pipeline::new().workers(workers);
-    pipeline
-        .source(Schedule { partitions: options.input.events(KEYS).map(Some).collect() })
+    let (mut pipeline, directory) = (Pipeline::new().workers(workers), tempfile::tempdir()?);
+    if options.keys > 0 {
+        pipeline =
+            pipeline.checkpoints(Checkpoints::new(directory.path()).every(Duration::from_secs(1)));
+    }
+    let mut events = pipeline
+        .source(Schedule {
+            partitions: options.input.events(options.keys.max(KEYS)).map(Some).collect(),
+        })
+        .id("schedule")
         .try_timestamps(|event| Ok(Timestamp::from_millis(event.time)?))
-        .watermarks(WatermarkStrategy::monotonous())
+        .watermarks(WatermarkStrategy::monotonous());
+    if options.keys > 0 {
+        let totals =
+            events.key_by(|event| event.key).process(|total: &mut Option<u64>, event, cx| {
+                *total.get_or_insert(0) += event.value;
+                cx.emit(Event { key: event.key % KEYS, ..event });
+                Ok(())
+            });
+        events = totals.id("totals");
+    }
+    events
         .key_by(|event| event.key)
         .window(Tumbling::of(Duration::from_millis(1)))
         .aggregate(|a| (a.count(), a.sum(|event| event.value)))
+        .id("windows")
         .sink_per_worker(move |_| Stopwatch {
             options,
             arrivals: Arrivals::default(),

@@ -3,17 +3,18 @@
 use std::fmt;
 use std::time::Duration;
 
-use highwater_core::plumbing::{Meeting, Network};
+use highwater_core::plumbing::{Network, PendingConnections};
 use highwater_time::BoxError;
 
-use crate::gathering::gather;
-use crate::meeting::Sockets;
-use crate::roster::Roster;
+use crate::connector::gather;
+use crate::peers::Peers;
+use crate::pending::Sockets;
 
 /// The processes that run one job together, and this one's place among them. Give it to
 /// `Pipeline::cluster` in each.
 ///
-/// Connections prove the secret, but are not encrypted.
+/// Only processes that have the secret can take part, and all their traffic is encrypted and
+/// authenticated.
 ///
 /// ```
 /// # use highwater_cluster::Cluster;
@@ -22,7 +23,7 @@ use crate::roster::Roster;
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct Cluster(Roster);
+pub struct Cluster(pub(crate) Peers);
 
 impl Cluster {
     /// `addresses` has each process's `HOST:PORT`, in the same order everywhere. This one listens on
@@ -32,7 +33,7 @@ impl Cluster {
         process: usize,
         secret: impl AsRef<[u8]>,
     ) -> Self {
-        Self(Roster {
+        Self(Peers {
             addresses: addresses.into_iter().map(Into::into).collect(),
             own: process,
             secret: secret.as_ref().to_vec(),
@@ -45,13 +46,13 @@ impl Cluster {
     /// Sets how long to wait for the others to connect, and then for each step of their start, such
     /// as reading a checkpoint. The default is 30 s.
     pub fn start_timeout(self, timeout: Duration) -> Self {
-        Self(Roster { start_timeout: timeout, ..self.0 })
+        Self(Peers { start_timeout: timeout, ..self.0 })
     }
 
     /// Sets how long a running process may be silent before the job fails. The default is 10 s. One
     /// that is busy, or stuck in your code, is not silent. The shortest in the cluster counts.
     pub fn peer_timeout(self, timeout: Duration) -> Self {
-        Self(Roster { peer_timeout: timeout, ..self.0 })
+        Self(Peers { peer_timeout: timeout, ..self.0 })
     }
 
     /// Refuses to start unless every process gives the same value here.
@@ -83,7 +84,7 @@ impl Network for Cluster {
         &self.0.agreed
     }
 
-    fn meet(&self) -> Result<Box<dyn Meeting>, BoxError> {
+    fn meet(&self) -> Result<Box<dyn PendingConnections>, BoxError> {
         self.0.check()?;
         Ok(Box::new(Sockets::new(gather(&self.0)?, self.0.clone())?))
     }
@@ -91,7 +92,7 @@ impl Network for Cluster {
 
 impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Roster { addresses, own, .. } = &self.0;
+        let Peers { addresses, own, .. } = &self.0;
         let mut fields = f.debug_struct("Cluster");
         fields.field("addresses", addresses).field("process", own).finish_non_exhaustive()
     }

@@ -5,11 +5,13 @@
 #![cfg(feature = "timely")]
 
 mod cluster;
-mod gathering;
-mod greeting;
+mod connection;
+mod connector;
+mod endpoint;
+mod handshake;
+mod hello;
 mod line;
-mod meeting;
-mod post;
-mod roster;
+mod peers;
+mod pending;
 
 pub use cluster::Cluster;

@@ -4,7 +4,7 @@
 //! and a read hands over whole frames only: after a failure it can then end with timely's own last frame.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
@@ -12,12 +12,13 @@ use std::time::Duration;
 use timely_communication::allocator::zero_copy::stream::Stream;
 use timely_communication::networking::MessageHeader;
 
+use crate::connection::{Connection, MOST_BYTES};
+
 /// The frame with no contents, which ends a stream.
 const LAST_FRAME: [u8; 48] = [0; 48];
-const READ_SIZE: usize = 256 * 1024;
 
 pub(crate) struct Shared {
-    pub socket: TcpStream,
+    pub connection: Connection,
     pub failure: OnceLock<String>,
     timeout: Duration,
     alarm: Waker,
@@ -35,11 +36,22 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    pub fn new(socket: TcpStream, to: usize, timeout: Duration, alarm: Waker) -> io::Result<Self> {
-        socket.set_read_timeout(Some(timeout))?;
-        socket.set_write_timeout(None)?;
+    pub fn new(
+        connection: Connection,
+        to: usize,
+        timeout: Duration,
+        alarm: Waker,
+    ) -> io::Result<Self> {
+        connection.socket.set_read_timeout(Some(timeout))?;
+        connection.socket.set_write_timeout(None)?;
         let sent = metrics::counter!("highwater_cluster_sent_bytes_total", "to" => to.to_string());
-        Ok(Self::on(Arc::new(Shared { socket, failure: OnceLock::new(), timeout, alarm, sent })))
+        Ok(Self::on(Arc::new(Shared {
+            connection,
+            failure: OnceLock::new(),
+            timeout,
+            alarm,
+            sent,
+        })))
     }
 
     fn on(shared: Arc<Shared>) -> Self {
@@ -52,11 +64,9 @@ impl Line {
             self.buffer.copy_within(self.given..self.filled, 0);
             (self.filled, self.given, self.whole) = (self.filled - self.given, 0, 0);
         }
-        self.buffer.resize(self.buffer.len().max(self.filled + READ_SIZE), 0);
-        match (&self.shared.socket).read(&mut self.buffer[self.filled..])? {
-            0 => return Err(ErrorKind::UnexpectedEof.into()),
-            count => self.filled += count,
-        }
+        self.buffer.resize(self.buffer.len().max(self.filled + MOST_BYTES), 0);
+        let Shared { connection, timeout, .. } = &*self.shared;
+        self.filled += connection.receive(&mut self.buffer[self.filled..], *timeout)?;
         while !self.has_ended
             && let Some(header) = MessageHeader::try_read(&self.buffer[self.whole..self.filled])
         {
@@ -67,16 +77,17 @@ impl Line {
     }
 
     fn fail(&mut self, error: &io::Error) {
-        let Shared { socket, failure, timeout, alarm, .. } = &*self.shared;
+        let Shared { connection, failure, timeout, alarm, .. } = &*self.shared;
         failure.get_or_init(|| match error.kind() {
             ErrorKind::WouldBlock | ErrorKind::TimedOut => {
                 format!("it has been silent for {timeout:?}")
             }
             ErrorKind::UnexpectedEof => "its connection has closed".into(),
+            ErrorKind::InvalidData => error.to_string(),
             _ => format!("its connection has failed ({error})"),
         });
         // This frees a write that waits for a frozen process.
-        let _ = socket.shutdown(Shutdown::Both);
+        let _ = connection.socket.shutdown(Shutdown::Both);
         alarm.wake_by_ref();
         self.buffer = LAST_FRAME.into();
         (self.given, self.whole, self.has_ended) = (0, LAST_FRAME.len(), true);
@@ -86,9 +97,8 @@ impl Line {
 impl Read for Line {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         while self.given == self.whole && !self.has_ended {
-            match self.fill() {
-                Err(error) if error.kind() != ErrorKind::Interrupted => self.fail(&error),
-                _ => {}
+            if let Err(error) = self.fill() {
+                self.fail(&error);
             }
         }
         let count = (&self.buffer[self.given..self.whole]).read(out)?;
@@ -100,8 +110,8 @@ impl Read for Line {
 impl Write for Line {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // The reader will see why, once it has read all that came before.
-        if (&self.shared.socket).write_all(bytes).is_ok() {
-            self.shared.sent.increment(bytes.len() as u64);
+        if let Ok(sent) = self.shared.connection.send(bytes) {
+            self.shared.sent.increment(sent as u64);
         }
         Ok(bytes.len())
     }
@@ -121,30 +131,26 @@ impl Stream for Line {
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {
-        let _ = self.shared.socket.shutdown(how);
+        let _ = self.shared.connection.socket.shutdown(how);
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::net::TcpListener;
-
     use super::*;
 
     #[test]
     fn a_frame_that_is_cut_short_gives_way_to_the_last_frame() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut peer = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let (socket, patience) = (listener.accept().unwrap().0, Duration::from_secs(30));
-        let mut line = Line::new(socket, 1, patience, Waker::noop().clone()).unwrap();
+        let ([peer, own], patience) = (crate::handshake::pair(), Duration::from_secs(30));
+        let mut line = Line::new(own, 1, patience, Waker::noop().clone()).unwrap();
         let (channel, source, target_lower, target_upper, seqno) = (0, 0, 0, 1, 0);
         let header =
             MessageHeader { channel, source, target_lower, target_upper, length: 3, seqno };
         let mut frame = Vec::new();
         header.write_to(&mut frame).unwrap();
         frame.extend(b"abc");
-        peer.write_all(&[&frame[..], &frame[..50]].concat()).unwrap();
+        peer.send(&[&frame[..], &frame[..50]].concat()).unwrap();
         drop(peer);
 
         let mut read = Vec::new();

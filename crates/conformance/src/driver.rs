@@ -45,11 +45,13 @@ pub struct Schedule {
     pub seed: Option<u64>,
     /// Whether to take a checkpoint after every step, and restore it at another number of workers.
     pub restarts: bool,
+    /// Whether to keep all state on disk.
+    pub spills: bool,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        Self { workers: 1, seed: None, restarts: false }
+        Self { workers: 1, seed: None, restarts: false, spills: false }
     }
 }
 
@@ -77,6 +79,9 @@ pub fn drive<S: Scenario>(scenario: &S, schedule: Schedule) -> Result<Vec<Change
             (schedule.workers + restarts - 1) % 4 + 1
         };
         let mut pipeline = scenario.pipeline(&inputs, &outputs)?.workers(workers);
+        if schedule.spills {
+            pipeline = pipeline.memory(0);
+        }
         if schedule.restarts {
             pipeline = pipeline.checkpoints(storage.checkpoints());
         }

@@ -80,17 +80,18 @@ impl Operator {
             }
             Self::Session { gap, allowed_lateness } => {
                 let windows = keyed(unite(inputs)?).window(Session::with_gap(ms(gap)));
-                report(totals(windows, allowed_lateness))
+                report(totals(windows.allow_overlaps(), allowed_lateness))
             }
             Self::SessionDynamic { allowed_lateness } => {
                 let windows =
                     keyed(unite(inputs)?).dynamic_sessions(|r| ms(r.value.unsigned_abs()));
-                report(totals(windows, allowed_lateness))
+                report(totals(windows.allow_overlaps(), allowed_lateness))
             }
             Self::Chained { first, second } => {
                 let windows = keyed(unite(inputs)?).window(first.tumbling());
                 let (results, late) = totals(windows, first.allowed_lateness);
                 let results = results
+                    .each_firing()
                     .key_by_ref(|result| &result.key)
                     .window(second.tumbling())
                     .allowed_lateness(ms(second.allowed_lateness))
@@ -98,9 +99,13 @@ impl Operator {
                     .id("second windows");
                 report((results, late))
             }
-            Self::Timers { timeout } => {
-                (keyed(unite(inputs)?).process_with(Timeout(ms(timeout))).id("timers"), None)
-            }
+            Self::Timers { timeout } => (
+                keyed(unite(inputs)?)
+                    .in_arrival_order()
+                    .process_with(Timeout(ms(timeout)))
+                    .id("timers"),
+                None,
+            ),
             Self::IntervalJoin { lower, upper } => {
                 let [left, right] = sides(inputs)?.map(keyed);
                 let join = left.interval_join(right, offset(lower)..=offset(upper));

@@ -55,7 +55,12 @@ impl Error {
     pub(crate) fn panic(operator: Option<String>, payload: &(dyn Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| payload.downcast_ref::<&str>().copied());
-        Self::new(Kind::Panic, operator, text.unwrap_or("(no message)").into())
+        let mut text = text.unwrap_or("(no message)").to_owned();
+        if text.contains("context of a Tokio") {
+            text +=
+                "; workers are outside any runtime, so enter yours with `map_async(..).in_runtime`";
+        }
+        Self::new(Kind::Panic, operator, text.into())
     }
 
     /// Whether the pipeline could not work, and was refused before it read anything.
@@ -113,6 +118,15 @@ pub(crate) struct Located {
     pub place: String,
     pub cause: BoxError,
     pub advice: &'static str,
+}
+
+/// Puts `place` before the message of `cause`, which stays in the chain of causes.
+pub fn located(place: impl fmt::Display, cause: BoxError) -> BoxError {
+    let place = place.to_string();
+    if cause.to_string().starts_with(&place) {
+        return cause;
+    }
+    Box::new(Located { place, cause, advice: "" })
 }
 
 impl fmt::Display for Located {

@@ -3,9 +3,10 @@
 //!
 //! Programs use these types through the `highwater` crate.
 
-mod alignment;
+#[doc(hidden)]
+mod calls;
+mod checkpoint;
 mod connector;
-mod data;
 mod error;
 #[doc(hidden)]
 mod exchange;
@@ -14,57 +15,60 @@ mod flow;
 #[doc(hidden)]
 mod graph;
 #[doc(hidden)]
-mod hashing;
-#[doc(hidden)]
-mod intake;
-#[doc(hidden)]
-mod mesh;
-#[doc(hidden)]
-mod node;
-#[doc(hidden)]
+mod network;
 mod observe;
-mod report;
 mod run;
 #[doc(hidden)]
-mod saved;
-#[doc(hidden)]
 mod settings;
+mod shared_merge;
 #[doc(hidden)]
 mod shortcuts;
-mod storage;
-mod strategy;
+#[doc(hidden)]
+mod sink;
+#[doc(hidden)]
+mod source;
 mod sync;
+mod watermark;
 
+pub use checkpoint::Checkpoints;
 pub use connector::{Cancellation, TwoPhaseSink};
+pub use connector::{Chain, Overlap, PathTest, chain, chain_with};
 pub use connector::{
     Discovery, OpenContext, Origin, RawRecord, ReadStatus, Reader, Sink, SinkContext, Source,
     SourceOutput, Unreadable, WithMetadata,
 };
-pub use data::{Data, Key};
 pub use error::Error;
-pub use report::Report;
-pub use run::{Job, JobHandle};
-pub use storage::Checkpoints;
-pub use strategy::WatermarkStrategy;
+pub use highwater_state::{Data, Key};
+pub use observe::Report;
+pub use run::{Job, JobHandle, QueryError, StateQuery};
+pub use watermark::WatermarkStrategy;
 
 /// What the other highwater crates build on. None of it is public API.
 #[doc(hidden)]
 pub mod plumbing {
+    pub use highwater_state::plumbing::{Files, ReadAt};
+
+    pub use crate::calls::{Call, CallRules, CallStage};
+    pub use crate::checkpoint::{
+        Directory, Disk, LatestCheckpoint, is_checkpoint_file, owner_only,
+    };
+    pub use crate::connector::{
+        FileKey, Helpers, Receipt, SharedWork, is_regular_or_missing, real_path,
+    };
+    pub use crate::error::located;
     pub use crate::exchange::{Combiner, Exchange, Router, SameWorker};
-    pub use crate::flow::{AtLeastOnce, Delivery, ExactlyOnce};
     pub use crate::flow::{
-        Batch, Build, Digest, Flow, Inlet, Operator, Output, Placement, Signal, SinkStage, Stage,
-        Step, set_bits, take_out,
+        Batch, Build, Flow, Inlet, Operator, Output, Partials, Placement, Signal, Stage, Step,
+        set_bits, take_out,
     };
     pub use crate::graph::{Graph, Port};
-    pub use crate::hashing::{KeyHasher, owner_of};
-    pub use crate::intake::{Retimer, SourcePlan};
-    pub use crate::mesh::{Connections, Meeting, Network, OpenPost, Parcel, Post};
-    pub use crate::node::Node;
-    pub use crate::observe::Holdings;
+    pub use crate::network::{
+        Connections, Endpoint, Frame, Network, OpenEndpoint, PendingConnections,
+    };
+    pub use crate::observe::{Answer, AnswerTypes, Node, StateStats};
     pub use crate::run::Simulation;
-    pub use crate::saved::{StateReader, StateWriter};
     pub use crate::settings::Settings;
     pub use crate::shortcuts::Switch;
-    pub use crate::storage::{Directory, Disk};
+    pub use crate::sink::{AtLeastOnce, Delivery, ExactlyOnce, SinkStage};
+    pub use crate::source::{Retimer, SourcePlan};
 }

@@ -2,15 +2,16 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use highwater_state::plumbing::{Files, KeyHasher};
 use highwater_time::TimeCharacteristic;
 
-use crate::hashing::KeyHasher;
-use crate::mesh::Network;
+use crate::checkpoint::Checkpoints;
+use crate::network::Network;
 use crate::shortcuts::Shortcuts;
-use crate::storage::Checkpoints;
 
 /// Every worker has a channel to every other, so memory grows with the square of this.
 const MAX_WORKERS: usize = 256;
@@ -27,6 +28,11 @@ pub struct Settings {
     pub stall_after: Duration,
     pub time: TimeCharacteristic,
     pub checkpoints: Option<Checkpoints>,
+    /// For state, in bytes.
+    pub memory: Option<u64>,
+    pub spill_directory: Option<PathBuf>,
+    /// Stands in for that directory in a test job.
+    pub test_files: Option<Arc<dyn Files>>,
     pub network: Option<Arc<dyn Network>>,
     /// Seeds every hash of a key.
     pub(crate) seed: u64,
@@ -43,6 +49,9 @@ impl Default for Settings {
             stall_after: Duration::from_secs(5),
             time: TimeCharacteristic::Event,
             checkpoints: None,
+            memory: None,
+            spill_directory: None,
+            test_files: None,
             network: None,
             seed: RandomState::new().hash_one(()),
             shortcuts: Shortcuts::default(),
@@ -61,6 +70,10 @@ impl Settings {
 
     pub fn hasher(&self) -> KeyHasher {
         KeyHasher::new(self.seed)
+    }
+
+    pub fn discarded_fields(&self) -> &[String] {
+        self.checkpoints.as_ref().map_or(&[], |config| &config.discarded_fields)
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {

@@ -9,7 +9,7 @@ pub struct Shortcuts {
     pub look_ahead: Switch,
     /// Passing over the records that cannot matter to a watermark policy.
     pub skim: Switch,
-    /// Joining small reads, and leaving out the watermarks that a later one makes needless.
+    /// Joining small reads and messages, and leaving out the watermarks that a later one makes needless.
     pub bundle: Switch,
     /// Keeping the state of keys without timers in the hash table itself.
     pub flat_state: Switch,

@@ -31,7 +31,7 @@ pub(crate) fn excerpt(text: &[u8]) -> String {
 
 #[inline]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, DecodeError> {
-    str::from_utf8(bytes).map_err(|error| {
+    simdutf8::basic::from_utf8(bytes).or_else(|_| str::from_utf8(bytes)).map_err(|error| {
         let byte = bytes[error.valid_up_to()];
         DecodeError::new(format!("byte 0x{byte:02X} is not UTF-8; convert the file to UTF-8"))
     })

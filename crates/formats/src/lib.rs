@@ -10,9 +10,10 @@ mod format;
 mod number;
 mod output_time;
 mod time;
+mod words;
 
 #[doc(inline)]
-pub use codec::FieldDecoder;
+pub use codec::{FieldDecoder, LogFormat};
 pub use error::DecodeError;
 pub use field::Field;
 pub use format::Format;

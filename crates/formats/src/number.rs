@@ -32,6 +32,14 @@ impl DecimalMark {
         }
     }
 
+    /// A [`plain`](Self::plain) number without its fraction of zeros. `1.000` may be a thousand.
+    pub fn whole(self, plain: &str) -> Option<&str> {
+        let (whole, fraction) = plain.split_once('.')?;
+        let in_doubt =
+            self == Self::LikelyPoint && is_grouped(plain.trim_start_matches(['-', '+']), '.');
+        (!in_doubt && fraction.bytes().all(|digit| digit == b'0')).then_some(whole)
+    }
+
     fn rewritten(self, text: &str, first: u8, last: Option<u8>) -> Result<String, &'static str> {
         let other = |mark| if mark == ',' { '.' } else { ',' };
         let digits = text.strip_prefix(['-', '+']).unwrap_or(text);

@@ -42,8 +42,13 @@
 //! | say how time advances | [`Stream::timestamps`], [`WatermarkStrategy`] |
 //! | transform, branch and merge | [`Stream`] |
 //! | compute over windows | [`KeyedStream::window`], [`Windows`], [`Aggregates`] |
-//! | join two streams | [`KeyedStream::interval_join`], [`KeyedStream::window_join`] |
+//! | aggregate without a window | [`KeyedStream::running`], [`KeyedStream::rolling`] |
+//! | join two streams | [`KeyedStream::interval_join`], [`KeyedStream::window_join`], [`KeyedStream::join`] |
+//! | look up a table | [`KeyedStream::as_of_join`], [`Stream::broadcast`] |
+//! | find sequences of records | [`KeyedStream::pattern`] |
 //! | keep your own state and timers | [`KeyedStream::process`], [`Process`] |
+//! | call an async API | [`Stream::map_async`] |
+//! | read state from outside | [`JobHandle::state`], [`SavedState`] |
 //! | keep late or unreadable records | [`Stream::split_late`], [`Stream::split_unreadable`] |
 //! | find out why there is no output | [`JobHandle::snapshot`], [`inspect`] |
 //! | test without threads or sleeping | [`testing`] |
@@ -55,13 +60,18 @@ pub use highwater_cluster::Cluster;
 pub use highwater_core::{
     Checkpoints, Data, Error, Job, JobHandle, Key, RawRecord, Report, Unreadable, WatermarkStrategy,
 };
+pub use highwater_core::{QueryError, StateQuery};
+pub use highwater_operators::{AfterMatch, Match, Pattern, Rolling, Running};
 pub use highwater_operators::{
     Aggregate, Aggregates, CountResult, CountWindowedStream, Emitter, KeySelector, KeyedStream,
     Number, Pipeline, Session, SinkNode, Stream, Tumbling, WindowResult, WindowedStream, Windows,
 };
+pub use highwater_operators::{AsOfJoin, Broadcast, IntervalJoin, JoinUntil, Offset, WindowJoin};
+pub use highwater_operators::{AsyncCall, AsyncMap, Failed, SavedOperator, SavedState, StateSetup};
 pub use highwater_operators::{Calendar, Firing, SessionGap, Sliding};
 pub use highwater_operators::{Deduplicated, Either, Process, ProcessContext, TimeToLive, Timer};
-pub use highwater_operators::{IntervalJoin, Offset, WindowJoin};
+pub use highwater_operators::{KeyList, KeyMap, ListState, MapState};
+pub use highwater_operators::{Trigger, TriggerContext, WindowAssigner};
 pub use highwater_time::{
     Backlog, BoxError, MetricGroup, OnDescending, TimeCharacteristic, TimeError, Timestamp,
     TimestampAssigner, TimestampContext, Watermark, WatermarkContext, WatermarkGenerator,
@@ -69,6 +79,7 @@ pub use highwater_time::{
 
 /// Where records come from, and the traits for a source of your own.
 pub mod sources {
+    pub use highwater_core::{Chain, Overlap, PathTest, chain, chain_with};
     pub use highwater_core::{
         Discovery, OpenContext, Origin, ReadStatus, Reader, Source, SourceOutput, WithMetadata,
     };
@@ -96,9 +107,21 @@ pub mod kafka {
     pub use highwater_kafka::*;
 }
 
+/// A source and sinks for Parquet files. It needs the feature `parquet`.
+#[cfg(feature = "parquet")]
+pub mod parquet {
+    pub use highwater_parquet::*;
+}
+
+/// A sink for PostgreSQL. It needs the feature `postgres`.
+#[cfg(feature = "postgres")]
+pub mod postgres {
+    pub use highwater_postgres::*;
+}
+
 /// File formats, their fields, and times written as text.
 pub mod formats {
     pub use highwater_formats::{
-        DecodeError, EpochUnit, Field, FieldDecoder, Format, RepeatedTime, TimeOptions,
+        DecodeError, EpochUnit, Field, FieldDecoder, Format, LogFormat, RepeatedTime, TimeOptions,
     };
 }

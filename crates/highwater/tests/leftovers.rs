@@ -18,6 +18,8 @@ use highwater::{BoxError, Checkpoints, Pipeline, Stream};
 const JOBS: usize = 10_000;
 /// Files and handles are kept for this many jobs, and then the count is taken.
 const ROUND: usize = 250;
+/// The jobs of a round that one thread runs. They mostly wait.
+const SHARE: usize = 50;
 const RECORD: &str = "a record";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -156,18 +158,19 @@ fn ten_thousand_jobs_leave_no_thread_or_descriptor() {
     for round in 0..JOBS / ROUND {
         let folder = tempfile::tempdir_in(&folder).unwrap();
         fs::write(folder.path().join("input"), format!("{RECORD}\n")).unwrap();
-        let half = |first: usize| {
+        let share = |first: usize| {
             let (path, (keep, kept)) = (folder.path().to_owned(), mpsc::channel());
             support::with_deadline(move || {
                 let mut all = Kept::new();
-                (first..first + ROUND / 2).for_each(|number| run_job(number, &path, &mut all));
+                (first..first + SHARE).for_each(|number| run_job(number, &path, &mut all));
                 keep.send(all).unwrap();
             });
             kept.recv().unwrap()
         };
         let _kept = thread::scope(|scope| {
-            let other = scope.spawn(|| half(round * ROUND + ROUND / 2));
-            (half(round * ROUND), other.join().unwrap())
+            let firsts = (round * ROUND..).take(ROUND).step_by(SHARE);
+            let threads = Vec::from_iter(firsts.map(|first| scope.spawn(move || share(first))));
+            Vec::from_iter(threads.into_iter().map(|thread| thread.join().unwrap()))
         });
         support::wait_until(|| in_use() == before);
     }

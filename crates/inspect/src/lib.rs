@@ -18,4 +18,4 @@ pub use snapshot::{
     CheckpointSnapshot, OperatorSnapshot, PartitionSnapshot, PartitionState, Snapshot,
 };
 #[doc(hidden)]
-pub use snapshot::{Slowness, Timekeeping};
+pub use snapshot::{Sample, Slowness, Timekeeping};

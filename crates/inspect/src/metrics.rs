@@ -72,7 +72,7 @@ const JOB: [Metric<Snapshot>; 6] = [
     },
 ];
 
-const OPERATOR: [Metric<OperatorSnapshot>; 10] = [
+const OPERATOR: [Metric<OperatorSnapshot>; 16] = [
     Metric {
         name: "highwater_operator_records_in_total",
         unit: Unit::Count,
@@ -90,6 +90,12 @@ const OPERATOR: [Metric<OperatorSnapshot>; 10] = [
         unit: Unit::Count,
         help: "Records that the operator found late",
         read: Read::Counter(|operator| operator.late),
+    },
+    Metric {
+        name: "highwater_operator_partly_late_records_total",
+        unit: Unit::Count,
+        help: "Records that came too late for some of their sliding windows",
+        read: Read::Counter(|operator| operator.partly_late),
     },
     // The facade's counters are whole numbers, so seconds would be too coarse.
     Metric {
@@ -133,6 +139,36 @@ const OPERATOR: [Metric<OperatorSnapshot>; 10] = [
         unit: Unit::Count,
         help: "Timers that are set",
         read: Read::Gauge(|operator| Some(operator.timers as f64)),
+    },
+    Metric {
+        name: "highwater_operator_waiting_records",
+        unit: Unit::Count,
+        help: "Records that wait for the watermark",
+        read: Read::Gauge(|operator| Some(operator.waiting_records as f64)),
+    },
+    Metric {
+        name: "highwater_operator_state_memory_bytes",
+        unit: Unit::Bytes,
+        help: "An estimate of the memory that its state takes",
+        read: Read::Gauge(|operator| Some(operator.memory_bytes as f64)),
+    },
+    Metric {
+        name: "highwater_operator_state_disk_bytes",
+        unit: Unit::Bytes,
+        help: "The size of its state on disk",
+        read: Read::Gauge(|operator| Some(operator.disk_bytes as f64)),
+    },
+    Metric {
+        name: "highwater_operator_state_lookups_total",
+        unit: Unit::Count,
+        help: "Keys looked up since its state went to disk",
+        read: Read::Counter(|operator| operator.lookups),
+    },
+    Metric {
+        name: "highwater_operator_state_misses_total",
+        unit: Unit::Count,
+        help: "Keys that had to be read from disk",
+        read: Read::Counter(|operator| operator.misses),
     },
 ];
 

@@ -58,6 +58,40 @@ pub struct Snapshot {
     pub operators: Vec<OperatorSnapshot>,
     /// The latest checkpoint that this run has completed.
     pub last_checkpoint: Option<CheckpointSnapshot>,
+    /// For the charts of the page.
+    #[doc(hidden)]
+    pub history: Vec<Sample>,
+}
+
+/// How a job stood at an earlier time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sample {
+    /// How long the job had run.
+    pub uptime: Duration,
+    /// The records that its sources had read.
+    pub read: u64,
+    /// How far its lowest watermark was behind the wall clock.
+    pub lag: Option<Duration>,
+}
+
+impl Sample {
+    /// The figures of this moment.
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let all = || snapshot.operators.iter();
+        let lags = all().filter(|it| !it.is_idle).filter_map(|it| it.lag_at(snapshot.taken_at));
+        Self {
+            uptime: snapshot.uptime,
+            read: all().filter(|it| it.inputs.is_empty()).map(|it| it.records_in).sum(),
+            lag: lags.max(),
+        }
+    }
+}
+
+impl OperatorSnapshot {
+    pub(crate) fn lag_at(&self, now: Timestamp) -> Option<Duration> {
+        Some(now.saturating_duration_since(self.watermark?.timestamp()?))
+    }
 }
 
 /// A source, an operator or a sink, with all its workers together.
@@ -71,6 +105,8 @@ pub struct OperatorSnapshot {
     pub kind: String,
     /// The id that you gave it.
     pub id: Option<String>,
+    /// What it does, in words, if it has state.
+    pub description: Option<String>,
     /// The operators that feed it, as positions in [`Snapshot::operators`]. A union is no operator:
     /// its streams are inputs of what follows it.
     pub inputs: Vec<usize>,
@@ -80,6 +116,9 @@ pub struct OperatorSnapshot {
     pub records_out: u64,
     /// Records that it found late.
     pub late: u64,
+    /// Records that came too late for some of its sliding windows, and went into the rest.
+    #[serde(default)]
+    pub partly_late: u64,
     /// Records taken per second: in the last few seconds, or once the job has ended in all of it.
     pub rate: f64,
     /// The watermark that has reached it, or for a source the one it has sent.
@@ -99,6 +138,26 @@ pub struct OperatorSnapshot {
     pub keys: u64,
     /// Timers that are set.
     pub timers: u64,
+    /// Records that it holds until the watermark passes them, to see them in order of time.
+    pub waiting_records: u64,
+    /// An estimate of the memory that its state takes. With state on disk, `open_windows` and
+    /// `timers` count only what is in memory.
+    pub memory_bytes: u64,
+    /// The size of its state's files.
+    pub disk_bytes: u64,
+    /// How often it has looked a key up, since its state went to disk.
+    pub lookups: u64,
+    /// How many of those times the key had to be read from disk.
+    pub misses: u64,
+    /// The part of [`busy`](Self::busy) in which it waited for the disk.
+    pub disk_wait: Duration,
+    /// For an async map, the calls in flight.
+    pub calls: u64,
+    /// For an async map, the records that it has taken and not passed on.
+    pub records_in_calls: u64,
+    /// For how long one call has been in flight, or more records have waited than it can take.
+    #[doc(hidden)]
+    pub calling_for: Duration,
     /// Time spent working, summed over the workers. Very short turns are sampled.
     pub busy: Duration,
     /// Time spent waiting for room in its output, summed over the workers.
@@ -210,4 +269,7 @@ pub struct CheckpointSnapshot {
     pub took: Duration,
     /// The size of the state in it.
     pub bytes: u64,
+    /// The part of that which no earlier checkpoint had.
+    #[serde(default)]
+    pub written_bytes: u64,
 }

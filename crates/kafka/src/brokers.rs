@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use highwater_time::BoxError;
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
+
+use crate::token::{OAuthToken, TokenSource};
 
 /// Shorter values would blank out unrelated words of a message, and are no secret anyway.
 const SHORTEST_SECRET: usize = 3;
@@ -18,6 +21,7 @@ const SHORTEST_SECRET: usize = 3;
 pub struct Brokers {
     addresses: String,
     properties: BTreeMap<String, String>,
+    tokens: Option<Arc<TokenSource>>,
 }
 
 /// A property that a guarantee rests on.
@@ -36,7 +40,7 @@ const ADDRESSES: Reserved = Reserved {
 impl Brokers {
     /// Takes one `HOST:PORT`, or several joined by commas. Nothing connects until a job starts.
     pub fn new(addresses: impl Into<String>) -> Self {
-        Self { addresses: addresses.into(), properties: BTreeMap::new() }
+        Self { addresses: addresses.into(), properties: BTreeMap::new(), tokens: None }
     }
 
     /// Sets one of librdkafka's properties, such as `security.protocol` or `sasl.username`.
@@ -46,6 +50,35 @@ impl Brokers {
     pub fn property(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.properties.insert(name.into(), value.into());
         self
+    }
+
+    /// Logs in with the tokens that `fetch` returns. The default of `sasl.mechanism` becomes
+    /// `OAUTHBEARER`, and that of `security.protocol` becomes `sasl_ssl`.
+    ///
+    /// Each client calls `fetch` at its start and as its token nears expiry. It may block, and may
+    /// run on several threads at once. An error fails a job that is starting. Later it counts as
+    /// an outage, and `fetch` is called again after 10 s.
+    ///
+    /// ```
+    /// # use std::time::{Duration, SystemTime};
+    /// # use highwater_kafka::{Brokers, OAuthToken};
+    /// let brokers = Brokers::new("localhost:9093").oauth_token(|| {
+    ///     let token = std::fs::read_to_string("/run/secrets/kafka-token")?;
+    ///     Ok(OAuthToken::new(token.trim(), SystemTime::now() + Duration::from_secs(300)))
+    /// });
+    /// ```
+    #[must_use]
+    pub fn oauth_token(
+        mut self,
+        fetch: impl Fn() -> Result<OAuthToken, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.tokens = Some(TokenSource::new(Box::new(fetch)));
+        self
+    }
+
+    pub(crate) fn fetch_token(&self) -> Result<rdkafka::client::OAuthToken, BoxError> {
+        let advice = "call `Brokers::oauth_token`, or set `sasl.oauthbearer.method` to `oidc`";
+        self.tokens.as_ref().ok_or(advice)?.fetch()
     }
 
     pub(crate) fn addresses(&self) -> &str {
@@ -69,6 +102,9 @@ impl Brokers {
         config.set("bootstrap.servers", &self.addresses);
         // The default follows the `log` crate, and so hides what the property `debug` asks for.
         config.set_log_level(RDKafkaLogLevel::Debug);
+        if self.tokens.is_some() {
+            config.set("sasl.mechanism", "OAUTHBEARER").set("security.protocol", "sasl_ssl");
+        }
         for &(name, value) in defaults {
             config.set(name, value);
         }
@@ -95,7 +131,18 @@ impl Brokers {
     }
 
     pub(crate) fn cannot_create_client(&self, error: &KafkaError) -> String {
-        format!("cannot set up the Kafka client: {}", self.describe(error))
+        let problem = self.describe(error);
+        let advice = if problem.contains("OIDC depends on") {
+            "; turn on highwater's feature `kafka-oidc`"
+        } else if ["No provider for SASL mechanism GSSAPI", "cyrus-sasl/libsasl2 not available"]
+            .iter()
+            .any(|words| problem.contains(words))
+        {
+            "; set `sasl.mechanism`, or for Kerberos turn on highwater's feature `kafka-kerberos`"
+        } else {
+            ""
+        };
+        format!("cannot set up the Kafka client: {problem}{advice}")
     }
 
     /// Every text from the client goes through here on its way to a log or an error.

@@ -1,13 +1,15 @@
 //! What every client shares: where its logs and errors go, and how it is closed.
 
+use std::error::Error;
 use std::thread;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rdkafka::ClientContext;
+use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
 
 use crate::Brokers;
 
@@ -84,6 +86,12 @@ impl Context {
 }
 
 impl ClientContext for Context {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, _: Option<&str>) -> Result<OAuthToken, Box<dyn Error>> {
+        self.brokers.fetch_token().map_err(|error| error as _)
+    }
+
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         let message = self.brokers.without_secrets(message);
         // A commit that is not waited for reports its failure only here.
@@ -117,6 +125,39 @@ impl ClientContext for Context {
 }
 
 impl ConsumerContext for Context {}
+
+pub(crate) type Client = BaseConsumer<Context>;
+
+/// A consumer that has its OAuth token, if it needs one.
+pub(crate) fn consumer(brokers: &Brokers, config: &ClientConfig) -> Result<Client, String> {
+    let made = config.create_with_context(Context::new(brokers));
+    made.inspect(drain_events).map_err(|error| brokers.cannot_create_client(&error))
+}
+
+/// Serves a consumer's logs, errors and requests for a token. Messages have queues of their own.
+pub(crate) fn drain_events(client: &Client) {
+    // With no time at all, a poll would return after each line of the log.
+    while client.poll(Duration::from_millis(2)).is_some() {}
+}
+
+/// Whether an outage explains the error, so that another try may succeed.
+pub(crate) fn is_passing(code: RDKafkaErrorCode) -> bool {
+    use RDKafkaErrorCode::*;
+    matches!(
+        code,
+        BrokerTransportFailure
+            | AllBrokersDown
+            | OperationTimedOut
+            | TimedOutQueue
+            | RequestTimedOut
+            | NetworkException
+            | UnknownTopic
+            | UnknownPartition
+            | UnknownTopicOrPartition
+            | LeaderNotAvailable
+            | NotLeaderForPartition
+    )
+}
 
 /// Drops a client, or what holds one, on a thread of its own: closing can wait for a broker.
 pub(crate) fn close_in_background(client: impl Send + 'static) {

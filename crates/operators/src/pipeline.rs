@@ -1,6 +1,7 @@
 //! The start of every program: sources go in, a job comes out.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -86,6 +87,25 @@ impl Pipeline {
     /// [`spawn`](Self::spawn) reads the checkpoint, so it waits for the disk.
     pub fn checkpoints(self, checkpoints: Checkpoints) -> Self {
         self.graph.configure(|settings| settings.checkpoints = Some(checkpoints));
+        self
+    }
+
+    /// Sets how many bytes of memory the job's state may take in this process. The rest goes to disk,
+    /// and the results are the same. The default is a quarter of the machine's memory, or of the
+    /// container's if that is less.
+    ///
+    /// ```
+    /// let pipeline = highwater::Pipeline::new().memory(512 << 20);
+    /// ```
+    pub fn memory(self, bytes: u64) -> Self {
+        self.graph.configure(|settings| settings.memory = Some(bytes));
+        self
+    }
+
+    /// Sets where a job without checkpoints makes its private directory, if its state outgrows the
+    /// [memory](Self::memory). The default is `/var/tmp` on Unix. A job with checkpoints uses theirs.
+    pub fn spill_directory(self, path: impl Into<PathBuf>) -> Self {
+        self.graph.configure(|settings| settings.spill_directory = Some(path.into()));
         self
     }
 

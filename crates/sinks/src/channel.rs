@@ -7,16 +7,23 @@ use std::sync::mpsc::{RecvTimeoutError, TryRecvError};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use highwater_core::plumbing::Receipt;
 use highwater_core::{Sink, SinkContext};
 use highwater_time::BoxError;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A sink, and the receiver of its records. While `capacity` records (at least one) wait to be
-/// received, the pipeline waits too, so receive them before you join the job. A checkpoint counts
-/// those records as written: they do not come again if the process dies before you take them.
+/// received, the pipeline waits too, so receive them before you join the job. A stop or a drain does
+/// not wait: it leaves all the records that were on their way in the channel.
+///
+/// A checkpoint counts only once its records have been received, so those that were not come again
+/// after a restart. That holds for a job's last checkpoint too, whose records can be received after
+/// the job has ended. Taking the last of those then writes to the checkpoint directory.
 pub fn channel<T>(capacity: usize) -> (ChannelSink<T>, Receiver<T>) {
     let state = State {
         records: VecDeque::new(),
+        received: 0,
+        receipts: VecDeque::new(),
         waiting_sink: None,
         waiting_receiver: None,
         is_closed: false,
@@ -34,6 +41,9 @@ struct Shared<T> {
 
 struct State<T> {
     records: VecDeque<T>,
+    received: u64,
+    /// Each is due once that many records have been received.
+    receipts: VecDeque<(u64, Receipt)>,
     waiting_sink: Option<Waker>,
     waiting_receiver: Option<Waker>,
     /// Set when either end is dropped.
@@ -41,12 +51,17 @@ struct State<T> {
 }
 
 impl<T> Shared<T> {
-    fn take(&self, state: &mut State<T>) -> Option<T> {
+    fn take(&self, mut state: MutexGuard<'_, State<T>>) -> Option<T> {
         let record = state.records.pop_front();
+        state.received += u64::from(record.is_some());
         // Waking at half full rather than for every record saves a system call for each.
         if state.records.len() <= self.capacity / 2 {
             state.waiting_sink.take().into_iter().for_each(Waker::wake);
         }
+        let received = state.received;
+        let due = state.receipts.pop_front_if(|(count, _)| *count <= received);
+        drop(state);
+        due.into_iter().for_each(|(_, receipt)| receipt.confirm());
         record
     }
 
@@ -77,7 +92,7 @@ impl<T: Send + 'static> Sink<T> for ChannelSink<T> {
                         keep it, or cancel the job first"
                 .into());
         }
-        let is_full = state.records.len() >= self.0.capacity;
+        let is_full = state.records.len() >= self.0.capacity && !cx.is_ending();
         if is_full {
             state.waiting_sink = Some(cx.waker().clone());
         }
@@ -88,6 +103,20 @@ impl<T: Send + 'static> Sink<T> for ChannelSink<T> {
         let mut state = self.0.state.lock();
         state.records.push_back(record);
         self.0.wake_receiver(state);
+        Ok(())
+    }
+
+    fn flush(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+        if cx.is_checkpoint() {
+            let mut state = self.0.state.lock();
+            let written = state.received + state.records.len() as u64;
+            let covered = state.receipts.back().map_or(state.received, |&(count, _)| count);
+            if written > covered {
+                // Without a receiver it is dropped, which tells that the records are lost.
+                let receipt = cx.receipt().filter(|_| !state.is_closed);
+                state.receipts.extend(receipt.map(|receipt| (written, receipt)));
+            }
+        }
         Ok(())
     }
 }
@@ -109,7 +138,7 @@ impl<T> Receiver<T> {
     pub fn recv(&self) -> Option<T> {
         let mut state = self.0.state.lock();
         self.0.changed.wait_while(&mut state, |state| state.records.is_empty() && !state.is_closed);
-        self.0.take(&mut state)
+        self.0.take(state)
     }
 
     /// Waits for the next record without blocking the thread, on any runtime. Returns `None` at the
@@ -130,14 +159,14 @@ impl<T> Receiver<T> {
             state.waiting_receiver = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        Poll::Ready(self.0.take(&mut state))
+        Poll::Ready(self.0.take(state))
     }
 
     /// Returns the next record if there is one now.
     pub fn try_recv(&self) -> Result<T, TryRecvError> {
-        let mut state = self.0.state.lock();
+        let state = self.0.state.lock();
         let lack = if state.is_closed { TryRecvError::Disconnected } else { TryRecvError::Empty };
-        self.0.take(&mut state).ok_or(lack)
+        self.0.take(state).ok_or(lack)
     }
 
     /// Waits at most `timeout` for the next record.
@@ -150,7 +179,7 @@ impl<T> Receiver<T> {
         } else {
             RecvTimeoutError::Timeout
         };
-        self.0.take(&mut state).ok_or(lack)
+        self.0.take(state).ok_or(lack)
     }
 }
 
@@ -165,6 +194,8 @@ impl<T> Iterator for Receiver<T> {
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
         self.0.close();
+        let unconfirmed = std::mem::take(&mut self.0.state.lock().receipts);
+        drop(unconfirmed);
     }
 }
 

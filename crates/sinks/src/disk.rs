@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Makes a file's contents and its name durable.
 pub(crate) fn sync(file: &File, path: &Path) -> io::Result<()> {
@@ -11,9 +11,13 @@ pub(crate) fn sync(file: &File, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     file.sync_all()?;
-    // A new file's name is kept in its directory, which not every system lets us open or sync.
-    let directory = path.canonicalize().and_then(|path| File::open(path.parent().unwrap_or(&path)));
-    match directory.map(|directory| directory.sync_all()) {
+    // A new file's name is kept in its directory.
+    path.canonicalize().map_or(Ok(()), |path| sync_directory(path.parent().unwrap_or(&path)))
+}
+
+/// Not every system lets us open or sync a directory.
+pub(crate) fn sync_directory(path: &Path) -> io::Result<()> {
+    match File::open(path).map(|directory| directory.sync_all()) {
         Ok(Err(error))
             if !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
         {
@@ -23,11 +27,9 @@ pub(crate) fn sync(file: &File, path: &Path) -> io::Result<()> {
     }
 }
 
-/// One spelling for a file that may not be there yet.
-pub(crate) fn real_path(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let in_real_directory = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(in_real_directory).unwrap_or(path)
+/// Shows that `path` can be written, and leaves a file that is there as it is.
+pub(crate) fn create_or_keep(path: &Path) -> io::Result<File> {
+    File::options().write(true).create(true).truncate(false).open(path)
 }
 
 pub(crate) fn failed(action: &str, path: &Path, error: &io::Error) -> io::Error {

@@ -11,14 +11,15 @@ use highwater_time::BoxError;
 use serde::Serialize;
 
 use crate::appending::RowEnd;
+use crate::json_controls::escape_controls;
 use crate::output::Output;
 use crate::rows::{RowEncoder, sink_of_rows};
 
 /// A sink that writes each record as one line of JSON, to a file, standard output or any [`Write`].
 ///
 /// It hands on whole lines, many at a time, and flushes after each burst of records, so a writer
-/// needs no buffer. A failed write stops the job, and `Error::cause` finds the [`std::io::Error`].
-/// JSON has no NaN or infinity: they are written as `null`.
+/// needs no buffer. A failed write stops the job, and `Error::find_cause` finds the [`std::io::Error`].
+/// JSON has no NaN or infinity: they are written as `null`. All control characters are escaped.
 ///
 /// ```
 /// # use highwater_sinks::JsonLines;
@@ -36,14 +37,15 @@ impl JsonLines {
         Self { encoder: JsonEncoder::default(), output: Output::writer(writer) }
     }
 
-    /// A sink that creates or replaces the file at `path` when the job starts, and syncs it to disk
-    /// when the stream ends.
+    /// A sink that creates or replaces the file at `path`, and syncs it to disk when the stream ends.
+    /// A file that is there keeps its contents until the first row is written, a checkpoint is taken
+    /// or the stream ends, so a run that is refused leaves it as it was.
     ///
     /// Given to `Stream::sink_exactly_once`, the file gets rows only once a checkpoint covers them,
     /// and no crash loses or repeats one. Until then they wait in hidden files beside it.
     ///
     /// Given to `Stream::sink`, a job that starts from a checkpoint appends to the file, and
-    /// repeats the rows written since. A checkpoint does not sync it, so a power cut can lose rows.
+    /// repeats the rows written since. Each checkpoint syncs it first.
     pub fn create(path: impl AsRef<Path>) -> Self {
         Self { encoder: JsonEncoder::default(), output: Output::file(path.as_ref()) }
     }
@@ -68,7 +70,7 @@ impl fmt::Debug for JsonLines {
 
 /// Turns records into lines of JSON.
 #[derive(Default)]
-struct JsonEncoder {
+pub(crate) struct JsonEncoder {
     timestamps: Option<OutputTimestamp>,
 }
 
@@ -83,9 +85,15 @@ impl RowEncoder for JsonEncoder {
         cx: &SinkContext<'_>,
         out: &mut Vec<u8>,
     ) -> Result<(), BoxError> {
-        let Some(strategy) = self.timestamps else { return write_json_line(record, out) };
-        strategy.stamp_json(record, cx.timestamp(), cx.now(), out)?;
-        out.push(b'\n');
+        let start = out.len();
+        match self.timestamps {
+            None => write_json_line(record, out)?,
+            Some(strategy) => {
+                strategy.stamp_json(record, cx.timestamp(), cx.now(), out)?;
+                out.push(b'\n');
+            }
+        }
+        escape_controls(out, start);
         Ok(())
     }
 }

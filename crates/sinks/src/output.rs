@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::take;
 use std::path::{Path, PathBuf};
 
+use highwater_core::plumbing::{is_regular_or_missing, real_path};
 use highwater_time::BoxError;
 
 use crate::appending::{RowEnd, reopen};
-use crate::disk::{failed, real_path, sync};
+use crate::disk::{create_or_keep, failed, sync};
 use crate::staged::{FileTransaction, StagedFile};
 
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -18,38 +20,47 @@ const NOT_A_FILE: &str = "exactly-once output needs a file, since what a writer 
 pub(crate) struct Output {
     target: Target,
     rows: Vec<u8>,
+    /// The file still holds what it did before the job. It is emptied only for the first rows, a
+    /// checkpoint or the end, so that a run which is refused leaves it alone.
+    is_to_replace: bool,
 }
 
 enum Target {
     Writer(Box<dyn Write + Send>),
     Unopened(PathBuf),
-    File { path: PathBuf, file: File },
+    File { path: PathBuf, file: File, is_synced: bool },
     Staged { path: PathBuf, file: StagedFile },
 }
 
 impl Output {
     pub fn writer(writer: impl Write + Send + 'static) -> Self {
-        Self { target: Target::Writer(Box::new(writer)), rows: Vec::new() }
+        Self { target: Target::Writer(Box::new(writer)), rows: Vec::new(), is_to_replace: false }
     }
 
     pub fn file(path: &Path) -> Self {
-        Self { target: Target::Unopened(path.to_owned()), rows: Vec::new() }
+        Self { target: Target::Unopened(path.to_owned()), rows: Vec::new(), is_to_replace: false }
+    }
+
+    /// Of a file that is yet to be opened.
+    pub fn path(&self) -> Option<PathBuf> {
+        let Target::Unopened(path) = &self.target else { return None };
+        Some(path.clone())
     }
 
     /// Any number of processes can write to a device or a pipe, such as `/dev/null`.
     pub fn exclusive_name(&self) -> Option<String> {
-        let Target::Unopened(path) = &self.target else { return None };
-        let is_file = path.metadata().map_or(true, |found| found.is_file());
-        is_file.then(|| format!("the file {:?}", real_path(path)))
+        let path = self.path().filter(|path| is_regular_or_missing(path))?;
+        Some(format!("the file {:?}", real_path(&path)))
     }
 
     pub fn open(&mut self, is_restored: bool, row_end: RowEnd) -> Result<(), BoxError> {
         if let Target::Unopened(path) = &self.target {
             let file = match is_restored {
                 true => reopen(path, row_end).map_err(|error| failed("append to", path, &error)),
-                false => File::create(path).map_err(|error| failed("create", path, &error)),
+                false => create_or_keep(path).map_err(|error| failed("create", path, &error)),
             };
-            self.target = Target::File { path: path.clone(), file: file? };
+            self.is_to_replace = !is_restored && path.is_file();
+            self.target = Target::File { path: path.clone(), file: file?, is_synced: false };
         }
         Ok(())
     }
@@ -70,6 +81,7 @@ impl Output {
             )
             .into());
         }
+        self.is_to_replace = restored.is_none();
         self.target =
             Target::Staged { path: path.clone(), file: StagedFile::open(path, restored)? };
         Ok(())
@@ -78,6 +90,7 @@ impl Output {
     /// Shows `read` what earlier runs have left in the file, if anything.
     pub fn read_back(&self, read: impl FnOnce(File) -> io::Result<()>) -> Result<(), BoxError> {
         if let Target::File { path, .. } | Target::Staged { path, .. } = &self.target
+            && !self.is_to_replace
             && path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
         {
             File::open(path).and_then(read).map_err(|error| failed("read", path, &error))?;
@@ -92,7 +105,7 @@ impl Output {
     ) -> Result<(), BoxError> {
         let encoded = encode(&mut self.rows);
         // A bad row stops the job, and the good ones before it still belong in the output.
-        if encoded.is_err() || self.rows.len() >= BUFFER_BYTES {
+        if (encoded.is_err() && !self.rows.is_empty()) || self.rows.len() >= BUFFER_BYTES {
             self.flush()?;
         }
         encoded
@@ -102,8 +115,11 @@ impl Output {
         let written = match &mut self.target {
             Target::Writer(writer) => writer.write_all(&self.rows).and_then(|()| writer.flush()),
             Target::Unopened(_) => Err(io::Error::other("the sink is used before its `open`")),
-            Target::File { path, file } => {
-                file.write_all(&self.rows).map_err(|error| failed("write", path, &error))
+            Target::File { path, file, is_synced } => {
+                *is_synced &= self.rows.is_empty();
+                let emptied = if take(&mut self.is_to_replace) { file.set_len(0) } else { Ok(()) };
+                let written = emptied.and_then(|()| file.write_all(&self.rows));
+                written.map_err(|error| failed("write", path, &error))
             }
             Target::Staged { file, .. } => file.stage(&self.rows),
         };
@@ -111,16 +127,21 @@ impl Output {
         Ok(written?)
     }
 
-    pub fn finish(&mut self) -> Result<(), BoxError> {
+    /// Flushes, and makes a file durable.
+    pub fn sync(&mut self) -> Result<(), BoxError> {
         self.flush()?;
-        if let Target::File { path, file } = &self.target {
+        if let Target::File { path, file, is_synced: is_synced @ false } = &mut self.target {
             sync(file, path).map_err(|error| failed("sync", path, &error))?;
+            *is_synced = true;
         }
         Ok(())
     }
 
     pub fn prepare(&mut self) -> Result<FileTransaction, BoxError> {
-        let rest = std::mem::take(&mut self.rows);
+        if take(&mut self.is_to_replace) {
+            self.staged()?.empty()?;
+        }
+        let rest = take(&mut self.rows);
         Ok(self.staged()?.prepare(rest)?)
     }
 

@@ -1,18 +1,20 @@
 //! What makes a sink of a format that has one row for each record.
 
+use std::fs::File;
+use std::io;
+
 use highwater_core::SinkContext;
 use highwater_time::BoxError;
 use serde::Serialize;
 
 use crate::appending::RowEnd;
-use crate::output::Output;
 
 /// All that differs between such formats.
 pub(crate) trait RowEncoder {
     fn row_end(&self) -> RowEnd;
 
     /// Reads what it must know of the rows that earlier runs wrote.
-    fn resume(&mut self, _: &Output) -> Result<(), BoxError> {
+    fn resume(&mut self, _: File) -> io::Result<()> {
         Ok(())
     }
 
@@ -30,6 +32,7 @@ macro_rules! sink_of_rows {
     ($sink:ty) => {
         const _: () = {
             use std::collections::BTreeMap;
+            use std::path::PathBuf;
 
             use highwater_core::{Sink, SinkContext, TwoPhaseSink};
             use highwater_time::BoxError;
@@ -40,23 +43,27 @@ macro_rules! sink_of_rows {
             impl<T: Serialize> Sink<T> for $sink {
                 fn open(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
                     self.output.open(cx.is_restored(), self.encoder.row_end())?;
-                    self.encoder.resume(&self.output)
+                    self.output.read_back(|file| self.encoder.resume(file))
                 }
 
                 fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
                     self.output.add(|out| self.encoder.append(&record, cx, out))
                 }
 
-                fn flush(&mut self, _: &SinkContext<'_>) -> Result<(), BoxError> {
-                    self.output.flush()
+                fn flush(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
+                    if cx.is_checkpoint() { self.output.sync() } else { self.output.flush() }
                 }
 
                 fn finish(&mut self, _: &SinkContext<'_>) -> Result<(), BoxError> {
-                    self.output.finish()
+                    self.output.sync()
                 }
 
                 fn exclusive_output(&self) -> Option<String> {
                     self.output.exclusive_name()
+                }
+
+                fn output_file(&self) -> Option<PathBuf> {
+                    self.output.path()
                 }
             }
 
@@ -69,7 +76,7 @@ macro_rules! sink_of_rows {
                     cx: &SinkContext<'_>,
                 ) -> Result<(), BoxError> {
                     self.output.open_staged(restored, cx.is_restored())?;
-                    self.encoder.resume(&self.output)
+                    self.output.read_back(|file| self.encoder.resume(file))
                 }
 
                 fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
@@ -96,8 +103,16 @@ macro_rules! sink_of_rows {
                     Ok(transactions.values_mut().try_for_each(FileTransaction::commit_in_place)?)
                 }
 
+                fn can_roll_back(&self) -> bool {
+                    true
+                }
+
                 fn exclusive_output(&self) -> Option<String> {
                     self.output.exclusive_name()
+                }
+
+                fn output_file(&self) -> Option<PathBuf> {
+                    self.output.path()
                 }
             }
         };

@@ -9,9 +9,10 @@ use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crc32fast::Hasher;
+use highwater_core::plumbing::owner_only;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{failed, sync};
+use crate::disk::{create_or_keep, failed, sync};
 
 /// How much of each end of the file is checked, so that the cost does not grow with the file.
 const EDGE_BYTES: u64 = 4096;
@@ -82,7 +83,8 @@ pub(crate) struct StagedFile {
 }
 
 impl StagedFile {
-    /// Leaves the file as it is with `restored` committed, or else empty.
+    /// Leaves the file as it is with `restored` committed. Without that it must be
+    /// [emptied](Self::empty) before the first round ends.
     pub fn open(path: &Path, restored: Option<FileTransaction>) -> io::Result<Self> {
         let action = if restored.is_some() { "carry on with" } else { "create" };
         Self::try_open(path, restored).map_err(|error| failed(action, path, &error))
@@ -97,10 +99,15 @@ impl StagedFile {
         let mut this = Self { path, committed: Extent::default(), turn: 0, stage: None };
         match restored {
             Some(round) => this.recover(&round)?,
-            None => sync(&File::create(&this.path)?, &this.path)?,
+            None => drop(create_or_keep(&this.path)?),
         }
         (0..2).try_for_each(|turn| this.remove_stage(turn))?;
         Ok(this)
+    }
+
+    pub fn empty(&self) -> io::Result<()> {
+        let emptied = File::create(&self.path).and_then(|file| sync(&file, &self.path));
+        emptied.map_err(|error| failed("create", &self.path, &error))
     }
 
     /// Adds rows to the round, out of sight.
@@ -109,7 +116,10 @@ impl StagedFile {
         let mut write = || match &mut self.stage {
             Some(stage) => stage.write_all(rows),
             // A link that someone left under this name is not followed.
-            none => none.insert(Summed::new(File::create_new(&path)?)).write_all(rows),
+            none => {
+                let file = owner_only().write(true).create_new(true).open(&path)?;
+                none.insert(Summed::new(file)).write_all(rows)
+            }
         };
         write().map_err(|error| failed("write", &path, &error))
     }
@@ -154,7 +164,10 @@ impl StagedFile {
                 return Err(changed(&file, end));
             }
             self.append(&file, round)?;
-        } else if length > end {
+            return self.settle(&file, round);
+        }
+        self.rewrite(&file, round)?;
+        if length > end {
             // Any file starts with an empty one, and this may be that of another process.
             if end == 0 && round.path != self.path {
                 return Err(changed(&file, end));
@@ -168,6 +181,23 @@ impl StagedFile {
             file.set_len(end)?;
         }
         self.settle(&file, round)
+    }
+
+    /// Writes the round over itself. After a failed sync the system may serve rows from its cache
+    /// that are not on the disk, and report the next sync as a success without writing them.
+    fn rewrite(&self, file: &File, round: &FileTransaction) -> io::Result<()> {
+        let is_at_hand = match self.rows(round) {
+            // The hidden file is removed only after a sync that succeeded.
+            Err(error) if error.kind() == ErrorKind::NotFound => false,
+            rows => round.length() > 0 && round.is_in(rows?)?,
+        };
+        if is_at_hand {
+            let modified = file.metadata()?.modified();
+            self.append(file, round)?;
+            // Its contents have not changed. Only its owner may say so.
+            let _ = modified.and_then(|modified| file.set_modified(modified));
+        }
+        Ok(())
     }
 
     /// By path each time, so that rows never go to a file that has been deleted or replaced.
@@ -244,10 +274,15 @@ const ADVICE: &str = "put it back, or start anew with an empty checkpoint direct
 
 fn changed(file: &File, expected: u64) -> io::Error {
     let found = file.metadata().map_or(0, |file| file.len());
-    io::Error::other(format!(
-        "it was replaced, changed or cut short: its {found} bytes are not the {expected} that the \
-         checkpoint covers; {ADVICE}"
-    ))
+    io::Error::other(if found < expected {
+        format!(
+            "it was replaced or cut short: it has {found} bytes, and the checkpoint covers {expected}; {ADVICE}"
+        )
+    } else {
+        format!(
+            "it was replaced or changed since the checkpoint, which covers {expected} bytes of it; {ADVICE}"
+        )
+    })
 }
 
 fn at(mut file: &File, offset: u64) -> io::Result<&File> {
@@ -287,6 +322,7 @@ mod tests {
     /// A file with "one\n" committed, and the next round prepared with another begun behind it.
     fn prepared(path: &Path) -> (StagedFile, [FileTransaction; 2]) {
         let mut file = StagedFile::open(path, None).unwrap();
+        file.empty().unwrap();
         let first = file.prepare(b"one\n".into()).unwrap();
         file.commit(&first).unwrap();
         file.stage(b"two\n").unwrap();
@@ -314,6 +350,27 @@ mod tests {
     }
 
     #[test]
+    #[cfg(target_os = "linux")]
+    fn a_round_that_may_not_have_been_synced_is_written_again() {
+        let written = || {
+            let counts = fs::read_to_string("/proc/thread-self/io").unwrap();
+            let count = counts.lines().find_map(|line| line.strip_prefix("wchar: "));
+            count.unwrap().parse::<u64>().unwrap()
+        };
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        // One round has a hidden file, and the other is all in its transaction.
+        for (index, text) in [(1, ALL), (0, "one\n")] {
+            let round = prepared(&path).1[index].clone();
+            fs::write(&path, text).unwrap();
+            let (before, length) = (written(), round.length());
+            StagedFile::open(&path, Some(round)).unwrap();
+            assert_eq!(written() - before, length);
+            assert_eq!(fs::read_to_string(&path).unwrap(), text);
+        }
+    }
+
+    #[test]
     fn an_older_checkpoint_cuts_the_file_back() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out");
@@ -333,7 +390,7 @@ mod tests {
             fs::write(&path, other).unwrap();
             let running = file.commit(&round).unwrap_err();
             for error in [running, StagedFile::open(&path, Some(round)).err().unwrap()] {
-                assert!(error.to_string().contains("replaced, changed or cut short"), "{error}");
+                assert!(error.to_string().contains("it was replaced or"), "{error}");
             }
             assert_eq!(fs::read_to_string(&path).unwrap(), other);
         }

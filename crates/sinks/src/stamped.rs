@@ -1,6 +1,7 @@
 //! Gives typed rows their output timestamps on the way into any sink.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use highwater_core::{Sink, SinkContext, TwoPhaseSink};
 use highwater_formats::{EventRow, OutputTimestamp};
@@ -50,6 +51,10 @@ impl<T: EventRow, S: Sink<T>> Sink<T> for Stamped<S> {
     fn exclusive_output(&self) -> Option<String> {
         self.sink.exclusive_output()
     }
+
+    fn output_file(&self) -> Option<PathBuf> {
+        self.sink.output_file()
+    }
 }
 
 impl<T: EventRow, S: TwoPhaseSink<T>> TwoPhaseSink<T> for Stamped<S> {
@@ -88,7 +93,15 @@ impl<T: EventRow, S: TwoPhaseSink<T>> TwoPhaseSink<T> for Stamped<S> {
         self.sink.commit_departed(transactions, cx)
     }
 
+    fn can_roll_back(&self) -> bool {
+        self.sink.can_roll_back()
+    }
+
     fn exclusive_output(&self) -> Option<String> {
         self.sink.exclusive_output()
+    }
+
+    fn output_file(&self) -> Option<PathBuf> {
+        self.sink.output_file()
     }
 }

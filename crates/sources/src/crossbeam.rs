@@ -8,9 +8,13 @@ use highwater_time::BoxError;
 
 /// A source with one partition: the messages of a crossbeam channel, until its senders are gone.
 ///
-/// Nothing is taken out ahead of time, so what the job has not read when it stops is still in the
-/// channel. A drain reads what is in it at that moment. This needs the feature `crossbeam`, which
-/// is on by default. In a cluster, each process reads its own channel.
+/// Nothing is taken out ahead of time, so what the job has not read when it fails is still in the
+/// channel. A drain or a stop reads what is in it at that moment. With checkpoints only a drain ends
+/// the input: the loss of the senders stops the job, so that a later one can carry on.
+///
+/// A channel does not tell whether its senders finished or panicked; [`push`](crate::push()) does.
+/// This needs the feature `crossbeam`, which is on by default. In a cluster, each process reads its
+/// own channel.
 pub fn crossbeam<T>(receiver: Receiver<T>) -> CrossbeamSource<T> {
     CrossbeamSource([Some(receiver)])
 }
@@ -49,6 +53,10 @@ impl<T: Send + 'static> Source for CrossbeamSource<T> {
         Ok(())
     }
 
+    fn is_live(&self) -> bool {
+        true
+    }
+
     fn is_local(&self) -> bool {
         true
     }
@@ -74,7 +82,7 @@ fn wake_when_ready<T>(records: &Receiver<T>, requests: &Receiver<()>, waker: &Wa
 pub struct CrossbeamReader<T> {
     records: Receiver<T>,
     watch: Sender<()>,
-    /// Limited only by a drain.
+    /// Limited only by a drain or a stop.
     left: usize,
 }
 
@@ -83,20 +91,23 @@ impl<T: Send + 'static> Reader for CrossbeamReader<T> {
     type Position = ();
 
     fn read(&mut self, out: &mut SourceOutput<'_, T>) -> Result<ReadStatus, BoxError> {
-        let is_draining = self.left != usize::MAX;
+        let is_limited = self.left != usize::MAX;
         while out.room() > 0 && self.left > 0 {
             match self.records.try_recv() {
                 Ok(record) => out.emit(record),
-                Err(TryRecvError::Empty) if !is_draining => {
+                Err(TryRecvError::Empty) if !is_limited => {
                     // If this is full, the thread has a request already.
                     let _ = self.watch.try_send(());
                     return Ok(ReadStatus::Pending);
                 }
-                Err(_) => return Ok(ReadStatus::End),
+                Err(_) => {
+                    self.left = 0;
+                    break;
+                }
             }
-            self.left -= usize::from(is_draining);
+            self.left -= usize::from(is_limited);
         }
-        Ok(if self.left == 0 { ReadStatus::End } else { ReadStatus::More })
+        Ok(if self.left == 0 { ReadStatus::Disconnected } else { ReadStatus::More })
     }
 
     fn position(&self) {}
@@ -104,5 +115,10 @@ impl<T: Send + 'static> Reader for CrossbeamReader<T> {
     fn drain(&mut self) -> bool {
         self.left = self.records.len();
         true
+    }
+
+    fn stop(&mut self) -> bool {
+        self.left = self.left.min(self.records.len());
+        self.left > 0
     }
 }

@@ -72,6 +72,9 @@ impl<I> IterSource<I> {
     /// of its own iterators, unless they are [`shared`](Self::shared). They are also taken to come
     /// only once, so a pipeline with checkpoints is refused unless they are
     /// [`replayable`](Self::replayable).
+    ///
+    /// A channel's iterator ends in the same way whether its senders finished or panicked. Feed
+    /// [`push`](crate::push()) instead, which fails the job after a panic.
     #[must_use]
     pub fn blocking(self) -> Self {
         Self { may_block: true, ..self }
@@ -147,6 +150,10 @@ impl<I: Iterator<Item: Send + 'static> + Send + 'static> Source for IterSource<I
         Ok(())
     }
 
+    fn is_live(&self) -> bool {
+        self.may_block
+    }
+
     fn is_local(&self) -> bool {
         self.may_block && !self.is_shared
     }
@@ -166,6 +173,7 @@ fn on_own_thread<T: Send + 'static>(
         let feed = || items.all(|item| handle.send(item).is_ok());
         let panic = catch_unwind(AssertUnwindSafe(feed)).err();
         handle.queue().state.lock().panic = panic;
+        handle.end();
     })?;
     Ok(QueueReader { intake, waker })
 }

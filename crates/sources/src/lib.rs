@@ -13,9 +13,8 @@ pub use iter::{IterSource, iter, partitions};
 pub use push::{PushHandle, PushSource, SendError, push, push_partitions};
 
 /// Why a live source takes no records after a restart.
-const ENDED_EARLIER: &str = "the checkpoint says that this input ended for good, by a drain or by \
-    the loss of its senders; start anew with an empty checkpoint directory, and shut down with \
-    `stop` before the senders are dropped";
+const ENDED_EARLIER: &str = "the checkpoint says that this input ended for good, by `end` or a \
+    drain; start anew with an empty checkpoint directory, and shut down with `stop`";
 
 /// Takes out what a source was given for one of its numbered partitions.
 fn take_partition<P>(partitions: &mut [Option<P>], number: usize) -> Result<P, &'static str> {

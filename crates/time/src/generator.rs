@@ -60,13 +60,11 @@ pub trait WatermarkGenerator<T>: Send + Sync + 'static {
     }
 
     /// Records up to this time would change nothing, so `on_record` need not see them.
-    #[doc(hidden)]
     fn ignores_up_to(&self, _: &Self::State) -> Option<Timestamp> {
         None
     }
 
     /// Whether, of records that rise from the latest so far, `on_record` need see only the last.
-    #[doc(hidden)]
     fn skips_climbs(&self) -> bool {
         false
     }

@@ -24,7 +24,7 @@ pub use clock::{Clock, Stopwatch};
 pub use generator::Verdict;
 pub use generator::{Backlog, WatermarkContext, WatermarkGenerator};
 #[doc(hidden)]
-pub use merge::{Merge, Progress};
+pub use merge::{Inputs, Merge, Progress};
 pub use metric_group::MetricGroup;
 #[doc(hidden)]
 pub use min_tree::MinTree;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{MinTree, Watermark};
+use crate::{MinTree, Timestamp, Watermark};
 
 /// How far an input has got in event time, and whether to wait for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,9 +23,72 @@ impl Progress {
     pub fn has_ended(self) -> bool {
         self.watermark == Some(Watermark::END)
     }
+
+    /// Whether the input is neither idle nor has ended.
+    pub fn is_active(self) -> bool {
+        !self.idle && !self.has_ended()
+    }
+
+    /// Whether a merge that stands at `merged` must wait for this input.
+    pub fn holds_back(self, merged: Option<Watermark>) -> bool {
+        self.is_active() && self.watermark >= merged
+    }
+
+    /// The states that an input goes through when it reports `next`. Its watermark never falls, and
+    /// one that comes with going idle was sent while still active.
+    pub fn steps_to(self, next: Self) -> impl Iterator<Item = Self> {
+        let watermark = self.watermark.max(next.watermark);
+        let rise = (next.idle && watermark > self.watermark).then_some(false);
+        let last = (!self.has_ended()).then_some(next.idle);
+        rise.into_iter().chain(last).map(move |idle| Self { watermark, idle })
+    }
 }
 
-/// Combines the progress of many inputs, at O(log n) an update.
+/// The progress of many inputs, and what they say together, at O(log n) an update.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    progress: Vec<Progress>,
+    /// The active inputs that were not behind when they were set.
+    counted: MinTree<Option<Watermark>>,
+    idle: MinTree<Reverse<Option<Watermark>>>,
+    active: usize,
+}
+
+impl Inputs {
+    /// Adds an input, and returns its number.
+    pub fn add(&mut self, progress: Progress, merged: Option<Watermark>) -> usize {
+        self.progress.push(Progress::ENDED);
+        self.set(self.progress.len() - 1, progress, merged);
+        self.progress.len() - 1
+    }
+
+    /// What an input was last set to.
+    pub fn get(&self, input: usize) -> Progress {
+        self.progress[input]
+    }
+
+    /// Sets an input's progress. It counts only if it is active and not behind `merged`.
+    pub fn set(&mut self, input: usize, new: Progress, merged: Option<Watermark>) {
+        let old = std::mem::replace(&mut self.progress[input], new);
+        self.active = self.active + usize::from(new.is_active()) - usize::from(old.is_active());
+        self.counted.set(input, new.holds_back(merged).then_some(new.watermark));
+        self.idle.set(input, (new.idle && !new.has_ended()).then_some(Reverse(new.watermark)));
+    }
+
+    /// The lowest input that counts; or, if all that have not ended are idle, the highest of those.
+    pub fn summary(&self) -> Progress {
+        match self.idle.min() {
+            _ if self.active > 0 => {
+                let behind = Some(Watermark::at(Timestamp::MIN));
+                Progress { watermark: self.counted.min().unwrap_or(behind), idle: false }
+            }
+            Some(Reverse(highest)) => Progress { watermark: highest, idle: true },
+            None => Progress::ENDED,
+        }
+    }
+}
+
+/// Combines the progress of many inputs into a watermark that never falls.
 ///
 /// Ended inputs are left out, and with none left the merge ends. If the rest are all idle, so is
 /// the merge, and it rises to the highest of their watermarks: that does not depend on which went
@@ -33,11 +96,7 @@ impl Progress {
 /// that wakes holds nothing back until it has caught up.
 #[derive(Clone, Debug, Default)]
 pub struct Merge {
-    inputs: Vec<Progress>,
-    /// The active inputs that are not behind.
-    counted: MinTree<Option<Watermark>>,
-    idle: MinTree<Reverse<Option<Watermark>>>,
-    active: usize,
+    inputs: Inputs,
     merged: Progress,
 }
 
@@ -53,11 +112,8 @@ impl Merge {
 
     /// Adds an active input and returns its number. It holds the watermark where it is.
     pub fn add_input(&mut self) -> usize {
-        let input = self.inputs.len();
-        self.inputs.push(Progress { watermark: self.merged.watermark, idle: false });
-        self.counted.set(input, Some(self.merged.watermark));
-        self.active += 1;
-        input
+        let watermark = self.merged.watermark;
+        self.inputs.add(Progress { watermark, idle: false }, watermark)
     }
 
     /// The combined progress.
@@ -65,24 +121,32 @@ impl Merge {
         self.merged
     }
 
+    /// Each input's progress.
+    pub fn inputs(&self) -> &[Progress] {
+        &self.inputs.progress
+    }
+
     /// Whether the input is active and not behind, so that the merge cannot pass it.
     pub fn waits_for(&self, input: usize) -> bool {
-        let progress = self.inputs[input];
-        !progress.idle && !progress.has_ended() && progress.watermark >= self.merged.watermark
+        self.inputs.get(input).holds_back(self.merged.watermark)
     }
 
     /// Takes an input's progress. Returns the combined progress if it has changed.
     pub fn update(&mut self, input: usize, progress: Progress) -> Option<Progress> {
-        let (before, old) = (self.merged, self.inputs[input]);
-        if old.has_ended() {
-            return None;
+        let before = self.merged;
+        for step in self.inputs.get(input).steps_to(progress) {
+            self.replace(input, step);
         }
-        let watermark = old.watermark.max(progress.watermark);
-        // A watermark that comes with going idle was sent while still active.
-        if progress.idle && watermark > old.watermark {
-            self.apply(input, Progress { watermark, idle: false });
-        }
-        self.apply(input, Progress { watermark, idle: progress.idle });
+        (self.merged != before).then_some(self.merged)
+    }
+
+    /// Like [`update`](Self::update), for an input whose watermark can fall.
+    pub fn replace(&mut self, input: usize, progress: Progress) -> Option<Progress> {
+        let before = self.merged;
+        self.inputs.set(input, progress, before.watermark);
+        let Progress { watermark, idle } = self.inputs.summary();
+        let watermark = before.watermark.max(watermark);
+        self.merged = Progress { watermark, idle: idle && watermark != Some(Watermark::END) };
         (self.merged != before).then_some(self.merged)
     }
 
@@ -90,34 +154,18 @@ impl Merge {
     pub fn resume_at(&mut self, watermark: Option<Watermark>) {
         self.merged.watermark = self.merged.watermark.max(watermark);
         // Inputs that are now behind must all drop out before the lowest is looked at again.
-        let behind = (0..self.inputs.len()).filter(|&i| self.inputs[i].watermark < watermark);
-        behind.for_each(|input| self.counted.set(input, None));
-        if let Some(&first) = self.inputs.first() {
-            self.apply(0, first);
+        for input in 0..self.inputs.progress.len() {
+            self.inputs.set(input, self.inputs.get(input), self.merged.watermark);
         }
-    }
-
-    fn apply(&mut self, input: usize, new: Progress) {
-        let is_active = |progress: Progress| !progress.idle && !progress.has_ended();
-        let old = std::mem::replace(&mut self.inputs[input], new);
-        self.active = self.active + usize::from(is_active(new)) - usize::from(is_active(old));
-        self.counted.set(input, self.waits_for(input).then_some(new.watermark));
-        self.idle.set(input, (new.idle && !new.has_ended()).then_some(Reverse(new.watermark)));
-
-        let (reached, idle) = match self.idle.min() {
-            _ if self.active > 0 => (self.counted.min().flatten(), false),
-            Some(Reverse(highest)) => (highest, true),
-            None => (Some(Watermark::END), false),
-        };
-        let watermark = self.merged.watermark.max(reached);
-        self.merged = Progress { watermark, idle: idle && watermark != Some(Watermark::END) };
+        if let Some(&first) = self.inputs.progress.first() {
+            self.replace(0, first);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Timestamp;
 
     fn active(nanos: i64) -> Progress {
         Progress { watermark: Some(Watermark::at(Timestamp::from_nanos(nanos))), idle: false }

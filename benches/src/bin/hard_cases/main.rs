@@ -22,7 +22,7 @@ use crate::trial::{Base, Change, SEED, Trial, WORKERS};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const IDLE_SPAN: Duration = Duration::from_secs(3);
 /// The case of the system allocator without LTO.
 const PLAIN_BUILD: &str = "plain_build";
@@ -132,13 +132,13 @@ fn build_plain() -> Result<PathBuf, BoxError> {
         executable: Option<PathBuf>,
     }
     if !cfg!(feature = "mimalloc") {
-        let advice = "run it with `cargo run --release --features mimalloc --bin hard_cases`";
+        let advice = "run it with `cargo run --profile bench --features mimalloc --bin hard_cases`";
         return Err(format!("{PLAIN_BUILD} compares with a build on mimalloc; {advice}").into());
     }
     let messages = output(
         Command::new(env!("CARGO"))
             .current_dir(env!("CARGO_MANIFEST_DIR"))
-            .args(["build", "--profile", "plain", "--bin", "workload"])
+            .args(["build", "--release", "--bin", "workload"])
             .arg("--message-format=json-render-diagnostics"),
     )?;
     let executable = |line| serde_json::from_str::<Message>(line).ok()?.executable;

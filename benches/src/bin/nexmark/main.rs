@@ -1,80 +1,106 @@
-//! Prints the speed of each Nexmark query, and checks its results.
+//! Runs a query of Nexmark on a folder of CSV files, and prints its rows or how long it took.
 
 #![expect(clippy::print_stdout, clippy::print_stderr, reason = "a command-line tool")]
 
-mod batch;
+mod events;
 mod queries;
-mod query;
-#[cfg(test)]
-mod tests;
 
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use highwater::BoxError;
+use cpu_time::ProcessTime;
+use highwater::sinks::JsonLines;
+use highwater::{BoxError, Pipeline, Stream, TimeCharacteristic};
 
-use crate::query::{Auctions, QUERIES, Query};
+use crate::events::Input;
+use crate::queries::Row;
 
 #[cfg(feature = "mimalloc")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const WORKERS: usize = 2;
-const ROUNDS: usize = 3;
-/// At the generator's default rate, this is 200 seconds of event time.
-const INPUT: Auctions = Auctions { events: 2_000_000, per_second: 10_000 };
+const USAGE: &str = "usage: nexmark [--measure] [--workers N] [--memory BYTES] QUERY DIR
+QUERY is q0 to q22. DIR has person.csv, auction.csv, bid.csv and side.csv.";
 
-fn main() -> ExitCode {
-    let names: Vec<_> = QUERIES.iter().map(|query| query.name).collect();
-    let usage = format!("usage: nexmark [QUERY]...\nqueries: {}", names.join(" "));
-    let args: Vec<String> =
-        std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
-    let args: Vec<&str> = args.iter().map(String::as_str).collect();
-    if args.contains(&"--help") || args.contains(&"-h") {
-        println!("{usage}");
-        return ExitCode::SUCCESS;
+fn finish(rows: Stream<impl Row>, is_measuring: bool) {
+    if is_measuring {
+        rows.inspect(|row| _ = std::hint::black_box(row)).discard();
+    } else {
+        rows.sink(JsonLines::new(io::stdout()));
     }
-    if let Some(arg) = args.iter().find(|arg| !names.contains(arg)) {
-        eprintln!("nexmark: there is no query {arg:?}\n{usage}");
-        return ExitCode::from(2);
-    }
-    println!("{} events, {WORKERS} workers, medians of {ROUNDS} runs", INPUT.events);
-    for &query in QUERIES.iter().filter(|query| args.is_empty() || args.contains(&query.name)) {
-        if let Err(error) = measure(query) {
-            eprintln!("nexmark: {}: {error}", query.name);
-            return ExitCode::FAILURE;
-        }
-    }
-    ExitCode::SUCCESS
 }
 
-/// Runs the query in turns with the generator alone, since a machine's speed drifts.
-fn measure(query: Query) -> Result<(), BoxError> {
-    let expected = query.expected(INPUT);
-    let (mut speeds, mut shares) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        let started = Instant::now();
-        INPUT.generate(WORKERS);
-        let (generating, started) = (started.elapsed(), Instant::now());
-        let found = query.run(INPUT, WORKERS)?;
-        let took = started.elapsed();
-        if found != expected {
-            return Err(format!("found {found:?}, but the batch answer is {expected:?}").into());
-        }
-        speeds.push(INPUT.events as f64 / took.as_secs_f64());
-        shares.push(generating.div_duration_f64(took));
+fn build(query: &str, input: &Input<'_>, is_measuring: bool) -> Result<(), BoxError> {
+    macro_rules! any_of {
+        ($($name:ident)+) => {
+            match query {
+                $(stringify!($name) => finish(queries::$name(input), is_measuring),)+
+                _ => return Err(format!("there is no query {query:?}\n{USAGE}").into()),
+            }
+        };
     }
-    println!(
-        "{:<4}{:5.2} M events/s, the generator alone takes {:3.0}% of that time, {} results",
-        query.name,
-        median(speeds) / 1e6,
-        median(shares) * 100.0,
-        expected.results
-    );
+    any_of!(q0 q1 q2 q3 q4 q5 q6 q7 q8 q9 q10 q11 q12 q13 q14 q15 q16 q17 q18 q19 q20 q21 q22);
     Ok(())
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+/// In all three files, whichever the query reads.
+fn count_events(folder: &Path) -> io::Result<usize> {
+    let rows = |name| {
+        let (mut file, mut lines) = (BufReader::new(File::open(folder.join(name))?), 0_usize);
+        while file.skip_until(b'\n')? > 0 {
+            lines += 1;
+        }
+        Ok(lines.saturating_sub(1))
+    };
+    ["person.csv", "auction.csv", "bid.csv"].into_iter().map(rows).sum()
+}
+
+fn run(mut args: &[&str]) -> Result<(), BoxError> {
+    let (mut pipeline, mut is_measuring) = (Pipeline::new(), false);
+    let (query, folder) = loop {
+        let number = |text: &str| text.parse::<u64>().map_err(|_| format!("{text:?} is no number"));
+        match *args {
+            ["--measure", ref rest @ ..] => (is_measuring, args) = (true, rest),
+            ["--workers", count, ref rest @ ..] => {
+                (pipeline, args) = (pipeline.workers(number(count)? as usize), rest);
+            }
+            ["--memory", bytes, ref rest @ ..] => {
+                (pipeline, args) = (pipeline.memory(number(bytes)?), rest);
+            }
+            [query, folder] => break (query, Path::new(folder)),
+            _ => return Err(USAGE.into()),
+        }
+    };
+    if query == "q12" {
+        pipeline = pipeline.time(TimeCharacteristic::Processing);
+    }
+    build(query, &Input { pipeline: &pipeline, folder }, is_measuring)?;
+    let (started, cpu) = (Instant::now(), ProcessTime::now());
+    let report = pipeline.run()?;
+    let [seconds, cpu] = [started.elapsed(), cpu.elapsed()].map(|it| it.as_secs_f64());
+    if report.late() > 0 {
+        return Err(format!("{} events were late; sort the files by time", report.late()).into());
+    }
+    if is_measuring {
+        let events = count_events(folder)?;
+        println!(
+            r#"{{"query":"{query}","events":{events},"seconds":{seconds:.3},"cpu_seconds":{cpu:.3}}}"#
+        );
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let args: Option<Vec<_>> = args.iter().map(|arg| arg.to_str()).collect();
+    match run(&args.unwrap_or_default()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("nexmark: {error}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -134,6 +134,35 @@ fn settings_that_cannot_work_are_refused_at_once() {
     }
 }
 
+/// How a process begins whose protocol has this version. The first did not encrypt.
+fn opening(version: u8, process: u8) -> Vec<u8> {
+    [format!("highwater mesh {version}").as_bytes(), &[process], &[0; 200]].concat()
+}
+
+#[test]
+fn a_process_of_an_older_release_is_named_whichever_calls() {
+    let hosts = addresses(2);
+    let errors = at_once(2, move |member| {
+        if member == 0 {
+            return run_plain(Cluster::new(&hosts, 0, SECRET).start_timeout(2 * SECOND));
+        }
+        wait_until("process 0 to listen", || TcpStream::connect(&hosts[0]).is_ok());
+        let mut caller = TcpStream::connect(&hosts[0]).unwrap();
+        caller.write_all(&opening(1, 1)).unwrap();
+
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let hosts = [listener.local_addr().unwrap().to_string(), hosts[1].clone()];
+        let _old = thread::spawn(move || {
+            let mut socket = listener.accept().unwrap().0;
+            socket.write_all(&opening(1, 0)).and_then(|()| socket.read_to_end(&mut Vec::new()))
+        });
+        run_plain(Cluster::new(hosts, 1, SECRET))
+    });
+    for (error, peer) in errors.into_iter().zip(["process 1", "process 0"]) {
+        assert_says(&error.unwrap_err(), &[peer, "runs a different release"]);
+    }
+}
+
 #[test]
 fn strangers_disturb_nothing() {
     let hosts = addresses(2);
@@ -141,8 +170,8 @@ fn strangers_disturb_nothing() {
         let mut strangers = Vec::new();
         if process == 1 {
             wait_until("process 0 to listen", || TcpStream::connect(&hosts[0]).is_ok());
-            let greeting = [&b"highwater mesh 1"[..], &[1], &[0; 200]].concat();
-            for junk in [&b""[..], b"GET / HTTP/1.1\r\n\r\n", &[0xff; 9_000], &greeting].repeat(25)
+            let [old, new] = [1, 2].map(|release| opening(release, 1));
+            for junk in [&b""[..], b"GET / HTTP/1.1\r\n\r\n", &[0xff; 9_000], &old, &new].repeat(20)
             {
                 let mut stranger = TcpStream::connect(&hosts[0]).unwrap();
                 let _ = stranger.write_all(junk);
@@ -160,7 +189,7 @@ fn strangers_disturb_nothing() {
 fn a_listener_without_the_secret_is_not_told_it_and_gets_no_further() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let hosts = [listener.local_addr().unwrap().to_string(), addresses(1).remove(0)];
-    // It answers with the caller's own bytes, proof and all.
+    // It answers with the caller's own bytes.
     let mirror = thread::spawn(move || {
         let (mut socket, mut heard, mut piece) =
             (listener.accept().unwrap().0, Vec::<u8>::new(), [0; 256]);
@@ -171,9 +200,9 @@ fn a_listener_without_the_secret_is_not_told_it_and_gets_no_further() {
         }
         heard
     });
-    let error = run_plain(Cluster::new(hosts, 1, SECRET)).unwrap_err();
-    assert_says(&error, &["process 0", "different secret"]);
+    let error = run_plain(Cluster::new(hosts, 1, SECRET).start_timeout(SECOND)).unwrap_err();
+    assert_says(&error, &["in vain for process 0"]);
     let heard = mirror.join().unwrap();
-    assert_eq!(heard.len(), 72 + 32, "only a hello and a proof");
+    assert_eq!(heard.len(), 24 + 48, "only an opening and a public key");
     assert!(!heard.windows(4).any(|piece| SECRET.as_bytes().windows(4).any(|it| it == piece)));
 }

@@ -1,6 +1,7 @@
 //! Clusters whose processes are jobs in this one, connected over loopback.
 
 mod admission;
+mod channels;
 mod endings;
 mod restarts;
 mod results;
@@ -8,4 +9,5 @@ mod sinks;
 mod sources;
 mod support;
 mod time;
+mod traffic;
 mod waiting;

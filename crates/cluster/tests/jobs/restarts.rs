@@ -6,7 +6,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use highwater::sinks::Collector;
-use highwater::{Checkpoints, Pipeline, Report, Session, WatermarkStrategy, sources};
+use highwater::{
+    Checkpoints, Firing, Pipeline, Report, Session, Tumbling, WatermarkStrategy, sources,
+};
 
 use crate::support::{assert_says, join_all, timed, together, wait_until};
 
@@ -116,5 +118,48 @@ fn a_directory_that_is_not_shared_is_an_error_and_no_checkpoint_counts() {
 
     for outcome in run(&[first.path(), second.path()], END, &rows) {
         assert_says(&outcome.unwrap_err(), &["directory", "that they share"]);
+    }
+}
+
+#[test]
+fn every_process_knows_whether_a_window_over_the_whole_stream_is_partial() {
+    for (discards_at, first) in
+        [(0, Firing::OnTime), (260, Firing::Partial), (400, Firing::Partial)]
+    {
+        let (folder, rows) = (tempfile::tempdir().unwrap(), Collector::new());
+        for limit in [250, 260, 400] {
+            let discarded = if limit == discards_at { "counts" } else { "nothing" };
+            let (path, rows) = (folder.path().to_owned(), rows.clone());
+            let members = together(2, move |_, cluster| {
+                let checkpoints = Checkpoints::new(&path).every(None).discard_state(discarded);
+                let pipeline = Pipeline::new().cluster(cluster).checkpoints(checkpoints);
+                let (hold, held) = mpsc::channel();
+                let times = sources::partitions([(0..limit).chain(held)]).blocking().shared();
+                timed(&pipeline, times, WatermarkStrategy::monotonous())
+                    .id("input")
+                    .window(Tumbling::of(Duration::from_millis(100)))
+                    .aggregate(|a| a.count())
+                    .id("counts")
+                    .flat_map(|_| 0..16)
+                    .key_by(|key| *key)
+                    .window(Tumbling::of(Duration::from_millis(10)))
+                    .aggregate(|a| a.count())
+                    .id("spread")
+                    .map(|it| (it.start.as_millis(), it.firing))
+                    .sink(rows.clone());
+                (pipeline.spawn().unwrap(), hold)
+            });
+            let (jobs, mut holds): (Vec<_>, Vec<_>) = members.into_iter().unzip();
+            wait_until("the input to be read", || jobs[0].handle().report().read() == limit as u64);
+            if limit == 400 {
+                holds.clear()
+            } else {
+                jobs[0].handle().request_stop()
+            }
+            assert!(join_all(jobs).iter().all(Result::is_ok));
+        }
+        let mut rows = rows.take();
+        rows.sort_by_key(|row| row.0);
+        assert_eq!(rows[32..], [[(290, first); 16], [(390, Firing::OnTime); 16]].concat());
     }
 }

@@ -5,8 +5,6 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
-use std::time::Duration;
 
 use highwater::sinks::Collector;
 use highwater::sources::{self, Files, Source};
@@ -177,8 +175,6 @@ impl Logs {
     }
 
     fn rotate(&self) {
-        // Files are ordered by a coarse time of birth, on the real clock.
-        thread::sleep(Duration::from_millis(30));
         for name in ["a.log", "b.log", "c.log"] {
             let rotated = format!("{name}.{}", self.written());
             fs::rename(self.folder.join(name), self.folder.join(rotated)).unwrap();

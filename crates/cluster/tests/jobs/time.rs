@@ -24,6 +24,24 @@ fn own_reading(job: &Job) -> u64 {
 }
 
 #[test]
+fn a_leap_fails_the_job_where_another_process_drops_the_records() {
+    let errors = together(2, |process, cluster| {
+        let (pipeline, (input, source)) = (Pipeline::new().cluster(cluster), sources::push(16));
+        let records = timed(&pipeline, source, WatermarkStrategy::monotonous()).gather();
+        records.window(Tumbling::of(Duration::from_secs(1))).aggregate(|a| a.count()).discard();
+        let job = pipeline.spawn().unwrap();
+        if process == 1 {
+            let times = (0..50).chain([315_360_000_000]).chain(50..500_000);
+            // The job fails before it has taken them all.
+            drop(input.send_all(times));
+        }
+        input.end();
+        job.join().unwrap_err().to_string()
+    });
+    assert!(errors.iter().all(|error| error.contains("partition 0 record 51")), "{errors:?}");
+}
+
+#[test]
 fn a_window_waits_for_every_process_but_an_idle_one() {
     let members = together(3, |_, cluster| {
         let (pipeline, (input, source)) = (Pipeline::new().cluster(cluster), sources::push(16));

@@ -1,5 +1,7 @@
 //! Runs every recorded scenario, and compares the answers with the recordings.
 
+mod patterns;
+
 use std::fs;
 use std::path::Path;
 
@@ -53,13 +55,16 @@ fn operators_agree_with_the_recordings_on_one_worker() {
 fn operators_agree_with_the_recordings_on_several_workers_in_random_order() {
     for (workers, seed) in [(2, 1), (3, 2), (5, 3)] {
         assert_eq!(
-            check_folder("operators", Schedule { workers, seed: Some(seed), restarts: false }),
+            check_folder(
+                "operators",
+                Schedule { workers, seed: Some(seed), ..Schedule::default() }
+            ),
             416
         );
     }
 }
 
-const RESTARTING: Schedule = Schedule { workers: 1, seed: Some(4), restarts: true };
+const RESTARTING: Schedule = Schedule { workers: 1, seed: Some(4), restarts: true, spills: false };
 
 #[test]
 fn policies_are_the_same_with_a_restart_after_every_step() {
@@ -69,6 +74,16 @@ fn policies_are_the_same_with_a_restart_after_every_step() {
 #[test]
 fn operators_are_the_same_with_a_restart_after_every_step() {
     assert_eq!(check_folder("operators", RESTARTING), 416);
+}
+
+#[test]
+fn operators_are_the_same_with_their_state_on_disk() {
+    for restarts in [false, true] {
+        assert_eq!(
+            check_folder("operators", Schedule { restarts, spills: true, ..RESTARTING }),
+            416
+        );
+    }
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! The trait behind every output.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
 
 use highwater_time::{BoxError, Progress, Timestamp, Watermark};
 
+use super::{Receipt, Receipts};
 use crate::sync::AtomicBool;
 
 /// Takes a stream's records out of the pipeline. Only [`write`](Self::write) is required.
@@ -67,7 +69,8 @@ pub trait Sink<T>: Send + 'static {
     }
 
     /// Runs after each burst of records, so that none lingers in a buffer, and before a checkpoint.
-    /// What has been flushed by then is not written again after a restart.
+    /// What has been flushed by [then](SinkContext::is_checkpoint) is not written again after a
+    /// restart.
     fn flush(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
         let _ = cx;
         Ok(())
@@ -84,6 +87,12 @@ pub trait Sink<T>: Send + 'static {
     fn exclusive_output(&self) -> Option<String> {
         None
     }
+
+    /// The file that it writes, asked before [`open`](Self::open). A pipeline is refused if one of
+    /// its file sources would read that file, or another of its sinks writes it.
+    fn output_file(&self) -> Option<PathBuf> {
+        None
+    }
 }
 
 /// What a [`Sink`] can see besides the record.
@@ -96,6 +105,9 @@ pub struct SinkContext<'a> {
     pub(crate) process: usize,
     pub(crate) waker: &'a Waker,
     pub(crate) stop: &'a Arc<AtomicBool>,
+    /// Present in the flush before a checkpoint.
+    pub(crate) receipts: Option<&'a Receipts>,
+    pub(crate) is_ending: bool,
 }
 
 impl SinkContext<'_> {
@@ -124,6 +136,24 @@ impl SinkContext<'_> {
     /// Records written after that checkpoint will come again.
     pub fn is_restored(&self) -> bool {
         self.is_restored
+    }
+
+    /// In [`Sink::flush`], whether a checkpoint is about to cover all that has been written. The sink
+    /// must then make it durable.
+    pub fn is_checkpoint(&self) -> bool {
+        self.receipts.is_some()
+    }
+
+    /// Keeps the coming checkpoint, if any, from counting until the receipt is confirmed.
+    #[doc(hidden)]
+    pub fn receipt(&self) -> Option<Receipt> {
+        self.receipts.map(Receipts::issue)
+    }
+
+    /// Whether a stop or a drain waits for the records on their way, which are bounded in number.
+    #[doc(hidden)]
+    pub fn is_ending(&self) -> bool {
+        self.is_ending
     }
 
     /// This process's number in its cluster, or 0 without one. Each process runs the sink for its

@@ -1,12 +1,14 @@
 //! The traits behind every input.
 
 use std::fmt::Debug;
+use std::path::Path;
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
 use highwater_time::BoxError;
 
-use super::{Origin, SourceOutput};
+use super::{Helpers, Origin, SourceOutput};
 use crate::{Data, Key};
 
 /// An input made of partitions, each read in order and with a watermark of its own.
@@ -140,6 +142,12 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Whether it may have nothing to read for long without ending, as a queue or a followed file.
+    /// A table from such a source must say how long a join is to wait for it.
+    fn is_live(&self) -> bool {
+        false
+    }
+
     /// Whether records come with timestamps, through [`SourceOutput::emit_at`].
     fn has_timestamps(&self) -> bool {
         false
@@ -151,22 +159,54 @@ pub trait Source: Send + 'static {
     }
 
     /// Whether it is known to have one partition, whose decoding can keep a core busy.
-    #[doc(hidden)]
     fn fills_one_core(&self) -> bool {
         false
     }
 
+    /// Whether a partition that had ended at `position` has more after all, and should go on from
+    /// there. It is asked unless the whole source had ended.
+    fn reopens(
+        &mut self,
+        _: &Self::Partition,
+        _position: <Self::Reader as Reader>::Position,
+    ) -> Result<bool, BoxError> {
+        Ok(false)
+    }
+
+    /// Whether it adds this partition only once, so that nothing need be kept of it after its end.
+    fn forgets(&self, _: &Self::Partition) -> bool {
+        false
+    }
+
+    /// Tells whether it would read a file that a sink writes.
+    fn input_files(&self) -> Option<PathTest> {
+        None
+    }
+
     /// Why no pipeline can start with it.
-    #[doc(hidden)]
     fn problem(&self) -> Option<String> {
         None
     }
 
     /// Why a pipeline that takes checkpoints cannot.
-    #[doc(hidden)]
     fn problem_with_checkpoints(&self) -> Option<String> {
         None
     }
+}
+
+/// Says whether a source would read the file at a path.
+pub type PathTest = Box<dyn Fn(&Path) -> Overlap + Send>;
+
+/// What a source makes of a file that a sink writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Overlap {
+    /// It would not read the file.
+    None,
+    /// It would, so the pipeline is refused.
+    Read,
+    /// It is in a subdirectory of the input, and from now on left out.
+    LeftOut,
 }
 
 /// Reads one partition of a [`Source`]. It is dropped when the partition or the job ends.
@@ -202,6 +242,13 @@ pub trait Reader: Send + 'static {
     fn drain(&mut self) -> bool {
         false
     }
+
+    /// The job is about to take its last checkpoint and stop. A reader that holds records which no
+    /// later run could read should accept no more and return `true`: it is then read and asked
+    /// again, until it returns `false`.
+    fn stop(&mut self) -> bool {
+        false
+    }
 }
 
 /// When to read a partition again.
@@ -216,6 +263,10 @@ pub enum ReadStatus {
     RetryIn(Duration),
     /// Never: the partition has ended.
     End,
+    /// Not in this run: whoever fed the partition has gone without saying that it was complete. A
+    /// job with checkpoints stops, so that a later one can carry on. In any other job, and in a
+    /// drain, it is the [`End`](Self::End).
+    Disconnected,
 }
 
 /// Takes the partitions that [`Source::discover`] finds.
@@ -226,6 +277,7 @@ pub struct Discovery<'a, P> {
     pub(crate) saved: usize,
     pub(crate) is_restored: bool,
     pub(crate) is_shared: bool,
+    pub(crate) is_draining: bool,
     pub(crate) again_in: Option<Duration>,
     pub(crate) is_complete: bool,
 }
@@ -253,6 +305,12 @@ impl<P> Discovery<'_, P> {
         self.is_shared
     }
 
+    /// Whether this is the last call, because the job is being drained.
+    #[doc(hidden)]
+    pub fn is_draining(&self) -> bool {
+        self.is_draining
+    }
+
     /// Asks for another call after `delay`. Until a call does not ask, the source cannot end.
     pub fn look_again_in(&mut self, delay: Duration) {
         self.again_in = Some(delay);
@@ -269,9 +327,16 @@ impl<P> Discovery<'_, P> {
 #[derive(Debug)]
 pub struct OpenContext<'a> {
     pub(crate) waker: &'a Waker,
+    pub(crate) helpers: Option<&'a Arc<Helpers>>,
 }
 
 impl OpenContext<'_> {
+    /// Present if the job has several workers on real threads.
+    #[doc(hidden)]
+    pub fn helpers(&self) -> Option<Arc<Helpers>> {
+        self.helpers.cloned()
+    }
+
     /// Has the partition read again. Keep a clone, and wake it from any thread when input arrives.
     pub fn waker(&self) -> &Waker {
         self.waker

@@ -15,7 +15,7 @@ pub(crate) enum Mark {
 }
 
 /// All that one read produced.
-pub(crate) struct Harvest<T> {
+pub(crate) struct ReadBatch<T> {
     pub records: Vec<(Timestamp, T)>,
     /// Each with the number of records before it.
     pub marks: Vec<(usize, Mark)>,
@@ -23,12 +23,14 @@ pub(crate) struct Harvest<T> {
     pub rejected: Vec<(usize, Origin, BoxError)>,
     pub backlog: Option<Backlog>,
     pub outage: Option<String>,
+    pub gaps: Vec<String>,
+    pub is_caught_up: bool,
     /// Which records came without a timestamp, from a source that claims to have them.
     pub unstamped: Vec<usize>,
     pub expects_timestamps: bool,
 }
 
-impl<T> Harvest<T> {
+impl<T> ReadBatch<T> {
     pub fn new(expects_timestamps: bool) -> Self {
         Self {
             records: Vec::new(),
@@ -36,6 +38,8 @@ impl<T> Harvest<T> {
             rejected: Vec::new(),
             backlog: None,
             outage: None,
+            gaps: Vec::new(),
+            is_caught_up: false,
             unstamped: Vec::new(),
             expects_timestamps,
         }
@@ -57,7 +61,7 @@ impl<T> Harvest<T> {
 
 /// Takes a [`Reader`](super::Reader)'s records, watermarks and status, in order.
 pub struct SourceOutput<'a, T> {
-    pub(crate) harvest: &'a mut Harvest<T>,
+    pub(crate) read_batch: &'a mut ReadBatch<T>,
     pub(crate) limit: usize,
     pub(crate) now: Timestamp,
 }
@@ -67,7 +71,7 @@ impl<T> SourceOutput<'_, T> {
     /// Going over loses nothing, but holds more in memory.
     #[inline]
     pub fn room(&self) -> usize {
-        self.limit.saturating_sub(self.harvest.records.len() + self.harvest.rejected.len())
+        self.limit.saturating_sub(self.read_batch.records.len() + self.read_batch.rejected.len())
     }
 
     /// The job's wall clock at the start of this read.
@@ -78,23 +82,23 @@ impl<T> SourceOutput<'_, T> {
     /// Adds a record that has no timestamp yet.
     #[inline]
     pub fn emit(&mut self, record: T) {
-        if self.harvest.expects_timestamps {
-            self.harvest.unstamped.push(self.harvest.records.len());
+        if self.read_batch.expects_timestamps {
+            self.read_batch.unstamped.push(self.read_batch.records.len());
         }
-        self.harvest.records.push((Timestamp::MIN, record));
+        self.read_batch.records.push((Timestamp::MIN, record));
     }
 
     /// Adds a record with its timestamp. The source must
     /// [say that it has them](super::Source::has_timestamps).
     #[inline]
     pub fn emit_at(&mut self, record: T, ts: Timestamp) {
-        self.harvest.records.push((ts, record));
+        self.read_batch.records.push((ts, record));
     }
 
     /// Reports a record that cannot be decoded. The job stops with `cause`, unless the pipeline
     /// skips unreadable records or splits them off.
     pub fn report_unreadable(&mut self, origin: Origin, cause: impl Into<BoxError>) {
-        self.harvest.rejected.push((self.harvest.records.len(), origin, cause.into()));
+        self.read_batch.rejected.push((self.read_batch.records.len(), origin, cause.into()));
     }
 
     /// Promises that no later record of this partition is earlier than `time`. A rise ends
@@ -116,18 +120,31 @@ impl<T> SourceOutput<'_, T> {
     /// Reports how much is left to read, or that this is not known. It holds until the next
     /// report. A partition with a backlog does not time out as idle.
     pub fn report_backlog(&mut self, backlog: Option<Backlog>) {
-        self.harvest.backlog = backlog;
+        self.read_batch.backlog = backlog;
     }
 
     /// Says why the partition cannot be reached just now. It is active, and does not time out as
     /// idle, until a read does not say this.
     pub fn report_outage(&mut self, reason: impl Into<String>) {
-        self.harvest.outage = Some(reason.into());
+        self.read_batch.outage = Some(reason.into());
         self.mark(Mark::Active);
     }
 
+    /// Reports that some records were gone before they could be read. The job goes on, and its
+    /// report [counts the gap](crate::Report::gaps). `what` should name the partition and the place.
+    pub fn report_gap(&mut self, what: impl Into<String>) {
+        self.read_batch.gaps.push(what.into());
+    }
+
+    /// Says that more may never come, so that alignment pauses no other partition for this one
+    /// until its next read. It still holds back the watermark.
+    #[doc(hidden)]
+    pub fn mark_caught_up(&mut self) {
+        self.read_batch.is_caught_up = true;
+    }
+
     fn mark(&mut self, mark: Mark) {
-        self.harvest.marks.push((self.harvest.records.len(), mark));
+        self.read_batch.marks.push((self.read_batch.records.len(), mark));
     }
 }
 
@@ -135,10 +152,10 @@ impl<T> SourceOutput<'_, T> {
 impl<T> Extend<T> for SourceOutput<'_, T> {
     #[inline]
     fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
-        let first = self.harvest.records.len();
-        self.harvest.records.extend(records.into_iter().map(|record| (Timestamp::MIN, record)));
-        if self.harvest.expects_timestamps {
-            self.harvest.unstamped.extend(first..self.harvest.records.len());
+        let first = self.read_batch.records.len();
+        self.read_batch.records.extend(records.into_iter().map(|record| (Timestamp::MIN, record)));
+        if self.read_batch.expects_timestamps {
+            self.read_batch.unstamped.extend(first..self.read_batch.records.len());
         }
     }
 }

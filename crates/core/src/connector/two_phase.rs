@@ -1,6 +1,7 @@
 //! The trait behind outputs that take each record exactly once.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use highwater_time::BoxError;
 
@@ -16,48 +17,7 @@ use crate::Data;
 ///
 /// In a cluster each [process](SinkContext::process) has a sink and transactions of its own.
 ///
-/// ```
-/// use std::sync::{Arc, Mutex};
-///
-/// use highwater::sinks::{SinkContext, TwoPhaseSink};
-/// use highwater::{BoxError, Pipeline, sources};
-///
-/// /// Keeps a total in a store. Setting it twice does no harm, so a commit can be repeated.
-/// struct Total {
-///     store: Arc<Mutex<u64>>,
-///     pending: u64,
-/// }
-///
-/// impl TwoPhaseSink<u64> for Total {
-///     type Transaction = u64;
-///
-///     fn open(&mut self, restored: Option<u64>, cx: &SinkContext<'_>) -> Result<(), BoxError> {
-///         self.pending = restored.unwrap_or(0);
-///         self.commit(self.pending, cx)
-///     }
-///
-///     fn write(&mut self, amount: u64, _: &SinkContext<'_>) -> Result<(), BoxError> {
-///         self.pending += amount;
-///         Ok(())
-///     }
-///
-///     fn prepare(&mut self, _: &SinkContext<'_>) -> Result<u64, BoxError> {
-///         Ok(self.pending)
-///     }
-///
-///     fn commit(&mut self, total: u64, _: &SinkContext<'_>) -> Result<(), BoxError> {
-///         *self.store.lock().unwrap() = total;
-///         Ok(())
-///     }
-/// }
-///
-/// let (store, pipeline) = (Arc::default(), Pipeline::new());
-/// let total = Total { store: Arc::clone(&store), pending: 0 };
-/// pipeline.source(sources::iter([3, 4])).sink_exactly_once(total);
-/// pipeline.run()?;
-/// assert_eq!(*store.lock().unwrap(), 7);
-/// # Ok::<(), BoxError>(())
-/// ```
+/// The manual has an example, in `docs/connectors.md`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot write `{T}` exactly once",
     note = "`sinks::Csv` and `sinks::JsonLines` can, for records that derive `serde::Serialize`; give other sinks to `sink`"
@@ -108,8 +68,20 @@ pub trait TwoPhaseSink<T>: Send + 'static {
         Err("the sink does not implement `TwoPhaseSink::commit_departed`".into())
     }
 
+    /// Whether [`open`](Self::open) also takes back what was committed after `restored`. A restart
+    /// may then go back to an older checkpoint, so that unread records of a channel come again.
+    /// Otherwise that needs `Checkpoints::allow_fallback`.
+    fn can_roll_back(&self) -> bool {
+        false
+    }
+
     /// As [`Sink::exclusive_output`](super::Sink::exclusive_output).
     fn exclusive_output(&self) -> Option<String> {
+        None
+    }
+
+    /// As [`Sink::output_file`](super::Sink::output_file).
+    fn output_file(&self) -> Option<PathBuf> {
         None
     }
 }

@@ -63,3 +63,20 @@ fn text_or_bytes<S: Serializer>(raw: &[u8], serializer: S) -> Result<S::Ok, S::E
         Err(_) => serializer.serialize_bytes(raw),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use highwater_state::plumbing::{StateWriter, take};
+
+    use super::RawRecord;
+
+    #[test]
+    fn raw_records_survive_a_checkpoint_as_text_or_as_bytes() {
+        for raw in [b"".to_vec(), "é,1".into(), vec![0xe9, b',']] {
+            let record = RawRecord { partition: "a".into(), position: "line 1".into(), raw };
+            let mut state = StateWriter::default();
+            state.put::<RawRecord>(&record).unwrap();
+            assert_eq!(take::<RawRecord>(&mut &state.bytes[..], &[]).unwrap(), record);
+        }
+    }
+}

@@ -12,10 +12,13 @@ use highwater_time::{BoxError, Watermark};
 use super::packing::Message;
 use super::remote::{RemoteReceiver, RemoteSender};
 use super::spares::Spares;
-use crate::flow::{Batch, Build, Digest, Flow, Path, Signal, Step};
+use crate::flow::{Batch, Build, Flow, Partials, Path, Signal, Step};
 
 /// A thread cannot wait for itself, and what it leaves for later falls out of its cache.
 const OWN_THREAD_CAPACITY: usize = 4;
+
+/// The messages that all of a worker's channels to other workers hold together.
+const WORKER_CAPACITY: usize = 256;
 
 /// A channel to a `thread` of this process. `spares` are the receiver's and the sender's.
 pub(super) fn open<T>(
@@ -25,7 +28,8 @@ pub(super) fn open<T>(
     build: &Build<'_>,
 ) -> (Outbound<T>, Inbound<T>) {
     let is_own_thread = thread == build.thread;
-    let most = if is_own_thread { OWN_THREAD_CAPACITY } else { usize::MAX };
+    let shared = (WORKER_CAPACITY / build.settings.workers).max(OWN_THREAD_CAPACITY);
+    let most = if is_own_thread { OWN_THREAD_CAPACITY } else { shared };
     let (to_receiver, messages) = bounded(build.settings.channel_capacity.min(most));
     let receiver = build.wakers[thread].clone();
     let acknowledged = Arc::<AtomicU64>::default();
@@ -56,7 +60,12 @@ impl<T> Outbound<T> {
     }
 
     /// Queues the buffer's records, and leaves an empty buffer.
-    pub fn queue(&mut self, buffer: &mut Batch<T>, digest: Option<Digest>, signal: Option<Signal>) {
+    pub fn queue(
+        &mut self,
+        buffer: &mut Batch<T>,
+        partials: Option<Partials>,
+        signal: Option<Signal>,
+    ) {
         let batch = if buffer.is_empty() {
             Vec::new()
         } else {
@@ -66,7 +75,7 @@ impl<T> Outbound<T> {
                 spare.unwrap_or_else(|| Vec::with_capacity(buffer.len().next_power_of_two())),
             )
         };
-        self.waiting.push_back(Message { batch, digest, signal });
+        self.waiting.push_back(Message { batch, partials, signal });
     }
 
     /// The latest spell of activity in which the receiver has said that it waits for this channel.
@@ -143,7 +152,12 @@ impl<T> Inbound<T> {
     pub fn receive(&mut self, step: &mut Step<'_>) -> Result<Option<Message<T>>, BoxError> {
         match &mut self.from {
             From::Thread { messages, sender, .. } => {
-                Ok(messages.try_recv().ok().inspect(|_| sender.wake_by_ref()))
+                let message = messages.try_recv().ok();
+                // Only a full channel can have made the sender wait.
+                if message.is_some() && Some(messages.len() + 1) >= messages.capacity() {
+                    sender.wake_by_ref();
+                }
+                Ok(message)
             }
             From::Process(receiver) => {
                 receiver.receive(|| self.spares[0].take().unwrap_or_default(), step)

@@ -6,9 +6,8 @@
 
 use highwater_time::{Progress, Timestamp, Watermark};
 
-use crate::flow::{Batch, Build, Digest, Ration, Signal, Step};
-use crate::node::Node;
-use crate::observe::{Holdings, Meter};
+use crate::flow::{Batch, BatchLimit, Build, Partials, Signal, Step};
+use crate::observe::{Meter, Node, StateStats};
 
 /// Folds records that are on their way to an exchange.
 pub trait Combiner<T>: Send {
@@ -16,15 +15,15 @@ pub trait Combiner<T>: Send {
     /// Returns whether all that it holds must be released now.
     fn fold(&mut self, batch: &mut Batch<T>, watermark: Watermark) -> bool;
 
-    /// Gives up what `watermark` has passed, in a digest for each receiver that gets any.
-    fn release(&mut self, watermark: Watermark, digests: &mut [Option<Digest>]);
+    /// Gives up what `watermark` has passed, in a batch of partials for each receiver that gets any.
+    fn release(&mut self, watermark: Watermark, shares: &mut [Option<Partials>]);
 
     /// Whether a window fires or expires between these watermarks.
     fn tells_apart(&self, earlier: Watermark, later: Watermark) -> bool;
 
     /// What it has folded and not yet released.
-    fn holdings(&self) -> Holdings {
-        Holdings::default()
+    fn state_stats(&self) -> StateStats {
+        StateStats::default()
     }
 }
 
@@ -33,7 +32,7 @@ pub(super) struct Guarded<T> {
     /// The node whose aggregate runs.
     owner: usize,
     meter: Meter,
-    ration: Ration,
+    batch_limit: BatchLimit,
     sent: Progress,
     /// Counts from 1, and rises with each signal of idleness.
     spell: u64,
@@ -44,8 +43,8 @@ impl<T> Guarded<T> {
         Self {
             combiner,
             owner: owner.index,
-            meter: owner.panel.add_deputy(),
-            ration: Ration::new(build),
+            meter: owner.operator_metrics.add_deputy(),
+            batch_limit: BatchLimit::new(build),
             sent: Progress::default(),
             spell: 1,
         }
@@ -58,7 +57,7 @@ impl<T> Guarded<T> {
         batch: &mut Batch<T>,
         signal: Option<Signal>,
         acknowledged: u64,
-        digests: &mut [Option<Digest>],
+        shares: &mut [Option<Partials>],
         step: &mut Step<'_>,
     ) {
         let may_fold = acknowledged == self.spell && !self.sent.idle && !batch.is_empty();
@@ -74,22 +73,26 @@ impl<T> Guarded<T> {
             None if !is_full => None,
             _ => Some(Watermark::END),
         };
-        passed.into_iter().for_each(|watermark| self.combiner.release(watermark, digests));
+        passed.into_iter().for_each(|watermark| self.combiner.release(watermark, shares));
+        step.folded += records - batch.len();
         self.meter.leave(records - batch.len(), 0, &mut step.laps);
     }
 
     /// Ends a step.
     pub fn flush(&mut self, step: &Step<'_>) {
         let is_busy = step.progressed && !self.sent.has_ended();
-        self.meter.refresh_holdings(is_busy, &step.laps, || self.combiner.holdings());
+        self.meter.refresh_state_stats(is_busy, &step.laps, || self.combiner.state_stats());
     }
 
     /// A slow aggregate gets only the last few records. The rest are then spread over the workers.
     fn fold(&mut self, batch: &mut Batch<T>, step: &mut Step<'_>) -> bool {
         let watermark = self.sent.watermark.unwrap_or(Watermark::at(Timestamp::MIN));
         let (caller, started) = (step.running.replace(self.owner), step.clock.elapsed());
-        let records =
-            if self.ration.is_full() { batch.len() } else { batch.len().min(self.ration.get()) };
+        let records = if self.batch_limit.is_full() {
+            batch.len()
+        } else {
+            batch.len().min(self.batch_limit.get())
+        };
         let is_full = if records == batch.len() {
             self.combiner.fold(batch, watermark)
         } else {
@@ -98,10 +101,11 @@ impl<T> Guarded<T> {
             batch.append(&mut last);
             true
         };
-        if self.ration.adapt(records, step.clock.elapsed().saturating_sub(started)) {
+        if self.batch_limit.adapt(records, step.clock.elapsed().saturating_sub(started)) {
             step.cut_short();
         }
         step.running = caller;
-        is_full
+        // Nothing may be held while a part of the next batch can go unfolded, and overtake it.
+        is_full || !self.batch_limit.is_full()
     }
 }

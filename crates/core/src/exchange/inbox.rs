@@ -1,14 +1,17 @@
 //! The task that reads channels and feeds a chain.
 
-use highwater_time::{BoxError, Watermark};
+use highwater_time::{BoxError, Timestamp, Watermark};
 
 use super::channel::Inbound;
 use super::input_merge::InputMerge;
 use super::packing::Message;
-use crate::flow::{Event, Flow, Inlet, Keeper, Signal, Step, Task};
-use crate::node::Instance;
+use crate::flow::{Batch, Build, Event, Flow, Inlet, Partials, Signal, StateHandle, Step, Task};
+use crate::observe::Instance;
 
 type Connect<T> = Box<dyn FnOnce() -> Vec<Inbound<T>> + Send>;
+
+/// What follows the records of a message.
+type Rest = (Option<Partials>, Option<Signal>);
 
 pub(super) struct Inbox<T> {
     connect: Option<Connect<T>>,
@@ -21,12 +24,17 @@ pub(super) struct Inbox<T> {
     chain: Box<dyn Inlet<T>>,
     instance: Instance,
     /// Saves the merged watermark.
-    keeper: Option<Keeper>,
+    state_handle: Option<StateHandle>,
     /// The channels that have delivered the barrier, and are not read until all have.
     waiting: Vec<bool>,
     is_passing_barrier: bool,
     /// Until a restore is through, the merge does not know where it stands.
     is_resuming: bool,
+    highest: Timestamp,
+    /// The records of small messages, which go to the chain together. Empty between steps.
+    gathered: Batch<T>,
+    /// A message with fewer records is small.
+    small: usize,
 }
 
 impl<T> Inbox<T> {
@@ -34,8 +42,8 @@ impl<T> Inbox<T> {
         connect: Connect<T>,
         chain: Box<dyn Inlet<T>>,
         instance: Instance,
-        keeper: Option<Keeper>,
-        is_resuming: bool,
+        state_handle: Option<StateHandle>,
+        build: &Build<'_>,
     ) -> Self {
         let (connect, merge, channels, waiting) =
             (Some(connect), InputMerge::default(), Vec::new(), Vec::new());
@@ -47,10 +55,17 @@ impl<T> Inbox<T> {
             merge,
             chain,
             instance,
-            keeper,
+            state_handle,
             waiting,
             is_passing_barrier: false,
-            is_resuming,
+            is_resuming: build.is_resuming(),
+            gathered: Vec::new(),
+            small: if build.settings.shortcuts.bundle.is_on(true) {
+                build.settings.batch_size / 4
+            } else {
+                0
+            },
+            highest: Timestamp::MIN,
         }
     }
 
@@ -75,13 +90,40 @@ impl<T> Inbox<T> {
         Ok(None)
     }
 
+    /// Adds the messages at hand to those gathered, up to one that has more than records. Returns
+    /// what else that has, or nothing if they have run out.
+    fn gather(&mut self, step: &mut Step<'_>) -> Result<Option<Rest>, BoxError> {
+        for _ in 0..self.small {
+            let Some(Message { mut batch, partials, signal }) = self.receive(step)? else {
+                return Ok(None);
+            };
+            self.gathered.append(&mut batch);
+            self.channels[self.turn].recycle(batch);
+            let signal = self.combine(signal, step)?;
+            if partials.is_some() || signal.is_some() || self.gathered.len() >= 3 * self.small {
+                return Ok(Some((partials, signal)));
+            }
+        }
+        Ok(Some((None, None)))
+    }
+
     fn lags(&self, channel: usize) -> bool {
         let own = self.channels[channel].watermark;
         self.channels.iter().any(|it| own < it.watermark && it.watermark < Some(Watermark::END))
     }
 
     /// Takes a signal from the channel just read, and returns the one to send on.
-    fn combine(&mut self, signal: Signal, step: &mut Step<'_>) -> Result<Option<Signal>, BoxError> {
+    fn combine(
+        &mut self,
+        signal: Option<Signal>,
+        step: &mut Step<'_>,
+    ) -> Result<Option<Signal>, BoxError> {
+        let Some(signal) = signal else { return Ok(None) };
+        if let Signal::Highest(time) = signal {
+            let is_news = time > self.highest;
+            self.highest = self.highest.max(time);
+            return Ok(is_news.then_some(signal));
+        }
         let merged = signal.progress().and_then(|progress| self.merge.update(self.turn, progress));
         if let Some(progress) = signal.progress() {
             let channel = &mut self.channels[self.turn];
@@ -102,14 +144,14 @@ impl<T> Inbox<T> {
         if let Signal::Barrier(_) = signal {
             self.is_passing_barrier = true;
             let watermark = self.merge.progress().watermark;
-            if let Some(keeper) = &self.keeper {
-                keeper.save(step, |state| state.put::<Option<Watermark>>(&watermark))?;
+            if let Some(state_handle) = &self.state_handle {
+                state_handle.save(step, |state| state.put::<Option<Watermark>>(&watermark))?;
             }
             return Ok(Some(signal));
         }
         // The highest, so that no window that one of the old instances had fired opens again.
-        if let Some(keeper) = &mut self.keeper {
-            let saved = keeper.restore(|state| {
+        if let Some(state_handle) = &mut self.state_handle {
+            let saved = state_handle.restore(|state| {
                 state
                     .entries::<Option<Watermark>>()
                     .try_fold(None, |highest, next| Ok(highest.max(next?)))
@@ -129,8 +171,10 @@ impl<T> Inbox<T> {
     }
 
     fn acknowledge(&mut self, channel: usize, step: &mut Step<'_>) -> Result<(), BoxError> {
-        self.channels[channel]
-            .acknowledge_if(|| !self.is_resuming && self.merge.waits_for(channel), step)
+        // The merge may be waiting for a sender that has woken, and is behind.
+        let is_level = self.channels[channel].watermark >= self.merge.progress().watermark;
+        let is_counted = || !self.is_resuming && is_level && self.merge.waits_for(channel);
+        self.channels[channel].acknowledge_if(is_counted, step)
     }
 }
 
@@ -143,29 +187,38 @@ impl<T: Send> Task for Inbox<T> {
             (0..self.channels.len()).try_for_each(|channel| self.acknowledge(channel, step))?;
         }
         self.read_own = None;
-        let mut flow = self.chain.drain(step)?;
-        while flow == Flow::Drained {
+        let (mut flow, mut has_more) = (self.chain.drain(step)?, true);
+        while flow == Flow::Drained && has_more {
             if std::mem::take(&mut self.is_passing_barrier) {
                 step.progressed = true;
                 step.requests.tell(Event::Passed);
             }
-            let Some(Message { mut batch, digest, signal }) =
+            let Some(Message { mut batch, mut partials, signal }) =
                 step.has_fuel().then(|| self.receive(step)).transpose()?.flatten()
             else {
                 break;
             };
             step.begin(&self.instance);
-            let signal = signal.map(|signal| self.combine(signal, step)).transpose()?.flatten();
-            if !batch.is_empty() || digest.is_some() || signal.is_some() {
+            let mut signal = self.combine(signal, step)?;
+            let gathers = signal.is_none() && partials.is_none() && batch.len() < self.small;
+            if gathers {
+                self.gathered.append(&mut batch);
+                self.channels[self.turn].recycle(batch);
+                let rest = self.gather(step)?;
+                has_more = rest.is_some();
+                (partials, signal) = rest.unwrap_or_default();
+                batch = std::mem::take(&mut self.gathered);
+            }
+            if !batch.is_empty() || partials.is_some() || signal.is_some() {
                 let has_records = !batch.is_empty();
                 self.chain.deliver(&mut batch, signal);
-                digest.into_iter().for_each(|digest| self.chain.deliver_digest(digest));
+                partials.into_iter().for_each(|partials| self.chain.deliver_partials(partials));
                 flow = self.chain.drain(step)?;
                 if has_records {
                     self.chain.reclaim(&mut batch);
                 }
-                self.channels[self.turn].recycle(batch);
             }
+            if gathers { self.gathered = batch } else { self.channels[self.turn].recycle(batch) }
         }
         self.chain.flush(step)?;
         Ok(flow == Flow::Drained && self.merge.progress().has_ended())

@@ -1,12 +1,13 @@
 //! Merges the progress of a task's input channels.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use highwater_time::{Merge, Progress, Watermark};
 
-use crate::flow::{Lineage, Path};
+use crate::flow::{Lineage, Path, Wakes};
 
-/// Each channel that comes straight from a source is one input of the merge.
+/// Each channel whose sender goes idle by itself is one input of the merge.
 ///
 /// Channels that carry the same watermarks at different speeds count as one input together: the
 /// instances of a task behind an exchange, and the branches of a stream that meet again. One that
@@ -18,6 +19,25 @@ pub(super) struct InputMerge {
     /// For a source that arrives by several paths: the merge of each path's channels.
     paths: Vec<Merge>,
     channels: Vec<Place>,
+    /// By channel.
+    read: Vec<Read>,
+    sources: Vec<WatchedSource>,
+}
+
+/// What has been read from a channel.
+#[derive(Default)]
+struct Read {
+    is_idle: bool,
+    wakes: u64,
+    /// The wakes that its sender is known to have had.
+    expected_wakes: u64,
+}
+
+struct WatchedSource {
+    wakes: Arc<Wakes>,
+    total: u64,
+    /// Each with the instance that it comes from.
+    channels: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,10 +60,14 @@ impl InputMerge {
         let mut families = BTreeMap::<_, BTreeMap<_, (bool, Vec<usize>)>>::new();
         let mut this = Self::default();
         for (channel, path) in channels.enumerate() {
-            let is_direct = matches!(*path.lineage, Lineage::Root(_));
+            let is_direct = path.lineage.idles_by_instance();
+            if let Lineage::Source(_, Some(wakes)) = &*path.lineage {
+                this.watch(wakes, channel, path.instance);
+            }
             let family = families.entry(path.lineage.roots()).or_default();
             family.entry(path.id).or_insert((is_direct, Vec::new())).1.push(channel);
             this.channels.push(Place { path: None, group: 0, member: 0 });
+            this.read.push(Read::default());
         }
         for family in families.into_values() {
             let mut shared = None;
@@ -64,6 +88,16 @@ impl InputMerge {
             }
         }
         this
+    }
+
+    fn watch(&mut self, wakes: &Arc<Wakes>, channel: usize, instance: usize) {
+        let channels = vec![(channel, instance)];
+        match self.sources.iter_mut().find(|source| Arc::ptr_eq(&source.wakes, wakes)) {
+            Some(source) => source.channels.extend(channels),
+            None => {
+                self.sources.push(WatchedSource { wakes: Arc::clone(wakes), total: 0, channels })
+            }
+        }
     }
 
     /// Adds a member to the group, or to a new one.
@@ -94,13 +128,47 @@ impl InputMerge {
         self.merge.resume_at(watermark);
     }
 
-    pub fn update(&mut self, channel: usize, mut progress: Progress) -> Option<Progress> {
+    pub fn update(&mut self, channel: usize, progress: Progress) -> Option<Progress> {
+        let (before, read) = (self.progress(), &mut self.read[channel]);
+        read.wakes += u64::from(read.is_idle && !progress.idle);
+        read.is_idle = progress.idle;
+        self.wait_for_woken();
+        let Read { wakes, expected_wakes, .. } = self.read[channel];
+        self.apply(
+            channel,
+            Progress { idle: progress.idle && wakes >= expected_wakes, ..progress },
+        );
+        Some(self.progress()).filter(|&after| after != before)
+    }
+
+    /// Holds the merge for each channel whose sender has woken, until it says so itself.
+    fn wait_for_woken(&mut self) {
+        let mut woken = Vec::new();
+        for WatchedSource { wakes, total, channels } in &mut self.sources {
+            if std::mem::replace(total, wakes.total()) != *total {
+                for &(channel, instance) in &*channels {
+                    let read = &mut self.read[channel];
+                    read.expected_wakes = wakes.of(instance);
+                    woken.extend(
+                        (read.is_idle && read.wakes < read.expected_wakes).then_some(channel),
+                    );
+                }
+            }
+        }
+        for channel in woken {
+            let merge =
+                self.channels[channel].path.map_or(&self.merge, |(path, _)| &self.paths[path]);
+            self.apply(channel, Progress { idle: false, ..merge.progress() });
+        }
+    }
+
+    fn apply(&mut self, channel: usize, mut progress: Progress) -> Option<Progress> {
         let place = self.channels[channel];
         if let Some((path, input)) = place.path {
             progress = self.paths[path].update(input, progress)?;
         }
         let group = &mut self.groups[place.group];
-        let active = !progress.idle && !progress.has_ended();
+        let active = progress.is_active();
         let was_active = std::mem::replace(&mut group.active[place.member], active);
         group.active_count = group.active_count + usize::from(active) - usize::from(was_active);
         group.lowest.update(place.member, Progress { idle: false, ..progress });

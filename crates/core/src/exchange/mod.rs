@@ -16,9 +16,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::Data;
-use crate::flow::{Build, INPUTS, Inlet, Keeper, Lineage, Placement, Task};
-use crate::mesh::Peer;
-use crate::node::Node;
+use crate::checkpoint::INPUTS;
+use crate::flow::{Build, Inlet, Lineage, Placement, StateHandle, Task};
+use crate::network::Peer;
+use crate::observe::Node;
 use channel::{From, Inbound, Outbound, To};
 pub use combining::Combiner;
 use combining::Guarded;
@@ -28,8 +29,6 @@ use packing::{DigestPacking, Packing};
 use remote::{RemoteReceiver, RemoteSender};
 pub use router::{Router, SameWorker};
 use spares::Spares;
-
-type MakeCombiner<T> = Box<dyn Fn(&Build<'_>) -> Option<Box<dyn Combiner<T>>> + Send>;
 
 /// The meeting point of the tasks that feed an operator and the instances of that operator.
 pub struct Exchange<T> {
@@ -42,7 +41,6 @@ pub struct Exchange<T> {
     inbound: Mutex<Vec<Vec<Inbound<T>>>>,
     /// By thread.
     spares: Mutex<BTreeMap<usize, Spares<T>>>,
-    combiner: Mutex<Option<MakeCombiner<T>>>,
     /// Present if it spans the processes of a cluster.
     packing: Mutex<Option<Packing<T>>>,
 }
@@ -56,7 +54,6 @@ impl<T: Send + 'static> Exchange<T> {
             lineage: Arc::new(Lineage::Merged(Mutex::default())),
             inbound: Mutex::default(),
             spares: Mutex::default(),
-            combiner: Mutex::default(),
             packing: Mutex::default(),
         }
     }
@@ -69,23 +66,23 @@ impl<T: Send + 'static> Exchange<T> {
         *self.packing.lock() = Packing::of_data();
     }
 
-    /// Has every sender fold records first. The operator behind the exchange must take digests,
-    /// which are of type `D`.
-    pub fn combine_with<D: Data>(
-        &self,
-        make: impl Fn(&Build<'_>) -> Option<Box<dyn Combiner<T>>> + Send + 'static,
-    ) {
-        *self.combiner.lock() = Some(Box::new(make));
+    /// The senders' combiners make partials of type `D`.
+    pub fn expect_partials<D: Data>(&self) {
         self.packing
             .lock()
             .iter_mut()
-            .for_each(|packing| packing.digests = DigestPacking::of::<D>());
+            .for_each(|packing| packing.shares = DigestPacking::of::<D>());
     }
 
     /// Ends the chain being built with channels to every receiver.
-    pub fn sender(&self, router: impl Router<T>, build: &mut Build<'_>) -> Box<dyn Inlet<T>> {
+    pub fn sender<In: Send + 'static>(
+        &self,
+        router: Box<dyn Router<In, Out = T>>,
+        build: &mut Build<'_>,
+    ) -> Box<dyn Inlet<In>> {
         let path = build.next_path();
         self.lineage.add_parent(&path.lineage);
+        build.fed.push(Arc::clone(&self.lineage));
         let (receivers, own) = (build.threads(self.placement), build.settings.process());
         let packing = self.packing.lock().clone();
         let processes =
@@ -121,10 +118,10 @@ impl<T: Send + 'static> Exchange<T> {
         if packing.is_some() {
             build.describe(&self.owner, format_args!("taking {}", std::any::type_name::<T>()));
         }
-        let combiner = self.combiner.lock().as_ref().and_then(|make| make(build));
-        let combiner = combiner.map(|combiner| Guarded::new(combiner, &self.owner, build));
+        let combiner =
+            router.combiner(build).map(|combiner| Guarded::new(combiner, &self.owner, build));
         let has_router = !Arc::ptr_eq(&self.node, &self.owner);
-        let meter = has_router.then(|| self.node.panel.add_meter());
+        let meter = has_router.then(|| self.node.operator_metrics.add_meter());
         let instance = self.node.new_instance();
         Box::new(Outbox::new(router, combiner, links, takers, instance, meter, build))
     }
@@ -138,13 +135,7 @@ impl<T: Send + 'static> Exchange<T> {
     ) -> Box<dyn Task> {
         let (exchange, instance) = (Arc::clone(self), build.instance);
         let connect = move || std::mem::take(&mut exchange.inbound.lock()[instance]);
-        let keeper = Keeper::new(owner, INPUTS, "a watermark".into(), build);
-        Box::new(Inbox::new(
-            Box::new(connect),
-            chain,
-            owner.new_instance(),
-            keeper,
-            build.is_resuming(),
-        ))
+        let state_handle = StateHandle::new(owner, INPUTS, "a watermark".into(), build);
+        Box::new(Inbox::new(Box::new(connect), chain, owner.new_instance(), state_handle, build))
     }
 }

@@ -5,19 +5,18 @@ use std::time::Duration;
 
 use highwater_time::{BoxError, Progress, Watermark};
 
+use super::Router;
 use super::channel::Outbound;
 use super::combining::Guarded;
-use super::{Router, SameWorker};
-use crate::flow::{Batch, Build, Digest, Flow, Inlet, Signal, Step, hand_back};
-use crate::node::Instance;
-use crate::observe::Meter;
+use crate::flow::{Batch, Build, Flow, Inlet, Partials, Signal, Step, hand_back};
+use crate::observe::{Instance, Meter};
 
 /// How long a busy task may keep a watermark that comes without records, for the next to replace.
-/// A message between cores costs as much as a hundred records.
-const LINGER: Duration = Duration::from_micros(200);
+/// A message between cores costs as much as a hundred records, so this is for each receiver.
+const LINGER: Duration = Duration::from_micros(100);
 
-pub(super) struct Outbox<T, R> {
-    router: R,
+pub(super) struct Outbox<T, U> {
+    router: Box<dyn Router<T, Out = U>>,
     combiner: Option<Guarded<T>>,
     instance: Instance,
     /// Present if the router is an operator of its own, as `key_by` is.
@@ -28,27 +27,32 @@ pub(super) struct Outbox<T, R> {
     lingering: Option<(Signal, Duration)>,
     may_linger: bool,
     is_idle: bool,
-    links: Vec<Outbound<T>>,
+    links: Vec<Outbound<U>>,
+    /// Whether any link may have a message to send, or replies to read.
+    has_work: bool,
     /// So many of the links get records. The rest lead to stand-ins.
     takers: usize,
-    buffers: Vec<Batch<T>>,
-    digests: Vec<Option<Digest>>,
-    batch_size: usize,
+    buffers: Vec<Batch<U>>,
+    shares: Vec<Option<Partials>>,
+    /// A buffer leaves once it has so many records.
+    message_size: usize,
 }
 
-impl<T, R> Outbox<T, R> {
+impl<T, U> Outbox<T, U> {
     pub fn new(
-        router: R,
+        router: Box<dyn Router<T, Out = U>>,
         combiner: Option<Guarded<T>>,
-        links: Vec<Outbound<T>>,
+        links: Vec<Outbound<U>>,
         takers: usize,
         instance: Instance,
         meter: Option<Meter>,
         build: &Build<'_>,
     ) -> Self {
         let buffers = links.iter().map(|_| Vec::new()).collect();
-        let digests = links.iter().map(|_| None).collect();
+        let shares = links.iter().map(|_| None).collect();
+        // With a full batch for each receiver, the channels' memory would grow with the square of the workers.
         let batch_size = build.settings.batch_size;
+        let message_size = (2 * batch_size / takers.max(2)).max(batch_size / 32).max(1);
         Self {
             router,
             combiner,
@@ -59,21 +63,23 @@ impl<T, R> Outbox<T, R> {
             lingering: None,
             may_linger: build.settings.shortcuts.bundle.is_on(true),
             is_idle: false,
+            has_work: true,
             links,
             takers,
             buffers,
-            digests,
-            batch_size,
+            shares,
+            message_size,
         }
     }
 
-    /// Queues the buffers that hold at least `least` records, and every digest.
+    /// Queues the buffers that hold at least `least` records, and every batch of partials.
     fn queue(&mut self, least: usize, signal: Option<Signal>) {
-        for ((link, buffer), digest) in
-            self.links.iter_mut().zip(&mut self.buffers).zip(&mut self.digests)
+        for ((link, buffer), partials) in
+            self.links.iter_mut().zip(&mut self.buffers).zip(&mut self.shares)
         {
-            if buffer.len() >= least || digest.is_some() {
-                link.queue(buffer, digest.take(), signal);
+            if buffer.len() >= least || partials.is_some() {
+                link.queue(buffer, partials.take(), signal);
+                self.has_work = true;
             }
         }
     }
@@ -82,21 +88,26 @@ impl<T, R> Outbox<T, R> {
     fn queue_lingering(&mut self) {
         if let Some((signal, _)) = self.lingering.take() {
             self.links.iter_mut().for_each(|link| link.queue(&mut Vec::new(), None, Some(signal)));
+            self.has_work = true;
         }
     }
 
     fn send_waiting(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
+        if !self.has_work {
+            return Ok(Flow::Drained);
+        }
         let (caller, mut flow) = (step.running.replace(self.instance.index), Flow::Drained);
         for link in &mut self.links {
             flow = flow.and(link.send_waiting(step)?);
         }
         step.running = caller;
+        self.has_work = flow == Flow::Held || step.mail.is_some();
         self.meter.iter().for_each(|meter| meter.set_blocked(flow == Flow::Held, &step.laps));
         Ok(flow)
     }
 }
 
-impl<T: Send, R: Router<T>> Inlet<T> for Outbox<T, R> {
+impl<T: Send + 'static, U: Send + 'static> Inlet<T> for Outbox<T, U> {
     fn deliver(&mut self, batch: &mut Batch<T>, signal: Option<Signal>) {
         mem::swap(&mut self.input, batch);
         self.signal = signal;
@@ -127,21 +138,24 @@ impl<T: Send, R: Router<T>> Inlet<T> for Outbox<T, R> {
                 &mut self.input,
                 self.signal,
                 acknowledged,
-                &mut self.digests[..self.takers],
+                &mut self.shares[..self.takers],
                 step,
             );
         }
-        let has_digests = self.digests.iter().any(Option::is_some);
+        let has_partials = self.shares.iter().any(Option::is_some);
         let is_plain =
             |progress: Progress| !progress.idle && !progress.has_ended() && !self.is_idle;
         if let Some(signal @ Signal::Progress(progress)) = self.signal
             && self.may_linger
             && is_plain(progress)
-            && !has_digests
+            && !has_partials
             && self.input.is_empty()
             && self.buffers.iter().all(Vec::is_empty)
         {
-            let due = self.lingering.map_or_else(|| step.clock.elapsed() + LINGER, |(_, due)| due);
+            let due = self.lingering.map_or_else(
+                || step.clock.elapsed() + LINGER * self.links.len().max(2) as u32,
+                |(_, due)| due,
+            );
             (self.signal, self.lingering) = (None, Some((signal, due)));
             return Ok(flow);
         }
@@ -154,13 +168,13 @@ impl<T: Send, R: Router<T>> Inlet<T> for Outbox<T, R> {
             self.router.route(&mut self.input, &mut self.buffers);
             self.meter.iter_mut().for_each(|meter| meter.stop_clock(records, &mut step.laps));
         } else if !self.input.is_empty() {
-            SameWorker(0).route(&mut self.input, &mut self.buffers);
+            self.router.route(&mut self.input, &mut self.buffers[..1]);
         }
         // A signal goes to every receiver, behind the records that came before it.
         let signal = self.signal.take();
         self.is_idle =
             signal.and_then(Signal::progress).map_or(self.is_idle, |progress| progress.idle);
-        self.queue(if signal.is_some() { 0 } else { self.batch_size }, signal);
+        self.queue(if signal.is_some() { 0 } else { self.message_size }, signal);
         self.send_waiting(step)
     }
 

@@ -2,17 +2,17 @@
 
 use std::any::type_name;
 
+use highwater_state::plumbing::wire::{decode_batch, decode_value, encode_batch, encode_value};
 use highwater_time::{BoxError, Progress, Timestamp, Watermark};
 
 use crate::Data;
-use crate::flow::{Batch, Digest, Signal};
-use crate::saved::wire::{decode_batch, decode_value, encode_batch, encode_value};
+use crate::flow::{Batch, Partials, Signal};
 
 type Done = Result<(), BoxError>;
 
 pub(super) struct Message<T> {
     pub batch: Batch<T>,
-    pub digest: Option<Digest>,
+    pub partials: Option<Partials>,
     pub signal: Option<Signal>,
 }
 
@@ -20,15 +20,15 @@ pub(super) struct Message<T> {
 pub(super) struct Packing<T> {
     encode: EncodeBatch<T>,
     decode: fn(&[u8], &mut Batch<T>) -> Done,
-    pub digests: Option<DigestPacking>,
+    pub shares: Option<DigestPacking>,
 }
 
 type EncodeBatch<T> = fn(&[(Timestamp, T)], &mut Vec<u8>) -> Done;
 
 #[derive(Clone, Copy)]
 pub(super) struct DigestPacking {
-    encode: fn(&Digest, &mut Vec<u8>) -> Done,
-    decode: fn(&mut &[u8]) -> Result<Digest, BoxError>,
+    encode: fn(&Partials, &mut Vec<u8>) -> Done,
+    decode: fn(&mut &[u8]) -> Result<Partials, BoxError>,
 }
 
 /// Without the feature there is no packing, which spares every other build the code for each type.
@@ -40,15 +40,15 @@ impl DigestPacking {
             return None;
         }
         Some(Self {
-            encode: |digest, out| encode_value::<D>(digest.downcast_ref().ok_or(FOREIGN)?, out),
+            encode: |partials, out| encode_value::<D>(partials.downcast_ref().ok_or(FOREIGN)?, out),
             decode: |bytes| Ok(Box::new(decode_value::<D>(bytes)?)),
         })
     }
 }
 
-const FOREIGN: &str = "a digest is not of its exchange's type";
+const FOREIGN: &str = "partials are not of their exchange's type";
 
-/// What leads a message: the kind of signal, its parts, and whether a digest follows.
+/// What leads a message: the kind of signal, its parts, and whether a batch of partials follows.
 type Head = (u8, Option<Watermark>, bool, u64, bool);
 
 impl<T> Packing<T> {
@@ -59,7 +59,7 @@ impl<T> Packing<T> {
         if !HAS_CLUSTERS {
             return None;
         }
-        Some(Self { encode: encode_batch, decode: decode_batch, digests: None })
+        Some(Self { encode: encode_batch, decode: decode_batch, shares: None })
     }
 
     pub fn pack(&self, message: &Message<T>, out: &mut Vec<u8>) -> Done {
@@ -68,12 +68,15 @@ impl<T> Packing<T> {
             Some(Signal::Progress(progress)) => (1, progress, 0),
             Some(Signal::Restored(progress)) => (2, progress, 0),
             Some(Signal::Barrier(number)) => (3, Progress::default(), number),
+            Some(Signal::Highest(time)) => {
+                (4, Progress::default(), time.as_nanos().cast_unsigned())
+            }
         };
         let head: Head =
-            (kind, progress.watermark, progress.idle, number, message.digest.is_some());
+            (kind, progress.watermark, progress.idle, number, message.partials.is_some());
         encode_value(&head, out)?;
-        if let Some(digest) = &message.digest {
-            (self.digests.ok_or(FOREIGN)?.encode)(digest, out).map_err(unfit::<T>)?;
+        if let Some(partials) = &message.partials {
+            (self.shares.ok_or(FOREIGN)?.encode)(partials, out).map_err(unfit::<T>)?;
         }
         (self.encode)(&message.batch, out).map_err(unfit::<T>)
     }
@@ -84,20 +87,21 @@ impl<T> Packing<T> {
         mut bytes: &[u8],
         buffer: impl FnOnce() -> Batch<T>,
     ) -> Result<Message<T>, BoxError> {
-        let (kind, watermark, idle, number, has_digest): Head = decode_value(&mut bytes)?;
+        let (kind, watermark, idle, number, has_partials): Head = decode_value(&mut bytes)?;
         let signal = match kind {
             0 => None,
             1 => Some(Signal::Progress(Progress { watermark, idle })),
             2 => Some(Signal::Restored(Progress { watermark, idle })),
-            _ => Some(Signal::Barrier(number)),
+            3 => Some(Signal::Barrier(number)),
+            _ => Some(Signal::Highest(Timestamp::from_nanos(number.cast_signed()))),
         };
-        let mut digest = None;
-        if has_digest {
-            digest = Some((self.digests.ok_or(FOREIGN)?.decode)(&mut bytes).map_err(unfit::<T>)?);
+        let mut partials = None;
+        if has_partials {
+            partials = Some((self.shares.ok_or(FOREIGN)?.decode)(&mut bytes).map_err(unfit::<T>)?);
         }
         let mut batch = if bytes.is_empty() { Vec::new() } else { buffer() };
         (self.decode)(bytes, &mut batch).map_err(unfit::<T>)?;
-        Ok(Message { batch, digest, signal })
+        Ok(Message { batch, partials, signal })
     }
 }
 

@@ -1,12 +1,12 @@
 //! The two ends of a channel between processes. The network's queues have no bound, so the sender
 //! spends credits on each message, and the receiver gives credits back as it takes them.
 
+use highwater_state::plumbing::wire::{decode_value, encode_value};
 use highwater_time::BoxError;
 
 use super::packing::{Message, Packing};
 use crate::flow::{Batch, Step};
-use crate::mesh::{Label, Mail, Peer};
-use crate::saved::wire::{decode_value, encode_value};
+use crate::network::{Label, Mail, Peer};
 
 /// More than a local channel holds, as credits take a round trip.
 const CREDITS: usize = 48;

@@ -5,12 +5,17 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use crossbeam_channel::Sender;
+use highwater_state::plumbing::{Spill, Storage};
 use highwater_time::Clock;
+use parking_lot::Mutex;
 
-use super::{Lineage, Path, Restore, Task};
-use crate::mesh::Deal;
-use crate::node::Node;
+use super::{FileUses, Lineage, Path, Task, Wakes};
+use crate::checkpoint::Restore;
+use crate::connector::Helpers;
+use crate::network::PartitionList;
+use crate::observe::Node;
 use crate::settings::Settings;
+use crate::shared_merge::{Hold, SharedMerge};
 
 /// Where the instances of a task run.
 #[derive(Clone, Copy, Debug)]
@@ -29,18 +34,27 @@ pub struct Build<'a> {
     /// Which of this process's instances of its task this is.
     pub instance: usize,
     placement: Placement,
+    spill: Arc<Spill>,
     /// What the processes of a cluster must have in common, in words.
     pub(crate) outline: Vec<String>,
     /// What no other process of a cluster may write, each with the sink that writes it here.
     pub(crate) outputs: Vec<(String, String)>,
+    pub(crate) files: Arc<Mutex<FileUses>>,
+    pub(crate) nodes: Vec<Arc<Node>>,
+    pub(crate) helpers: Option<Arc<Helpers>>,
     /// Where each source waits for process 0 to tell it the partitions.
-    pub(crate) deals: BTreeMap<usize, Sender<Deal>>,
+    pub(crate) deals: BTreeMap<usize, Sender<(PartitionList, Hold)>>,
     /// The thread of each source that is read beside the workers.
     pub(crate) readers: BTreeMap<usize, usize>,
     /// Present in a job with checkpoints.
     pub(crate) restore: Option<Restore>,
     /// Where the watermarks come from, at this point of the chain.
     pub(crate) lineage: Arc<Lineage>,
+    pub(crate) shared_merge: SharedMerge,
+    /// The exchanges that the chain being built sends its watermarks to.
+    pub(crate) fed: Vec<Arc<Lineage>>,
+    /// For each source: its lineage, and the exchanges that its main output feeds.
+    pub(crate) sources: BTreeMap<usize, (Arc<Lineage>, Vec<Arc<Lineage>>)>,
     paths: usize,
     pub(crate) thread: usize,
     heads: usize,
@@ -51,19 +65,32 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    pub(crate) fn new(settings: &'a Settings, clock: &'a Clock, wakers: &'a [Waker]) -> Self {
+    pub(crate) fn new(
+        settings: &'a Settings,
+        clock: &'a Clock,
+        wakers: &'a [Waker],
+        spill: Arc<Spill>,
+    ) -> Self {
         let tasks = Vec::new();
         Self {
             settings,
             clock,
             instance: 0,
             placement: Placement::EveryWorker,
+            spill,
             outline: Vec::new(),
             outputs: Vec::new(),
+            files: Arc::default(),
+            nodes: Vec::new(),
+            helpers: (settings.workers > 1 && !clock.is_virtual())
+                .then(|| Arc::new(Helpers::new(&wakers[..settings.workers]))),
             deals: BTreeMap::new(),
             readers: BTreeMap::new(),
             restore: None,
             lineage: Arc::new(Lineage::Root((0, 0))),
+            shared_merge: SharedMerge::default(),
+            fed: Vec::new(),
+            sources: BTreeMap::new(),
             paths: 0,
             thread: 0,
             heads: 0,
@@ -82,6 +109,14 @@ impl<'a> Build<'a> {
             }
             _ => (0, 1),
         }
+    }
+
+    pub fn storage(&self) -> Storage {
+        Storage::new(&self.spill, self.place())
+    }
+
+    pub(crate) fn is_on_every_worker(&self) -> bool {
+        matches!(self.placement, Placement::EveryWorker)
     }
 
     pub(crate) fn is_stand_in(&self) -> bool {
@@ -121,32 +156,56 @@ impl<'a> Build<'a> {
     /// Numbers the task's next way out. Every instance is built in the same order.
     pub(crate) fn next_path(&mut self) -> Path {
         self.paths += 1;
-        Path { id: (self.heads, self.paths), lineage: Arc::clone(&self.lineage) }
+        Path {
+            id: (self.heads, self.paths),
+            lineage: Arc::clone(&self.lineage),
+            instance: self.instance,
+        }
     }
 
     /// Builds a part of the chain whose watermarks owe nothing to those before it.
     pub(crate) fn with_new_watermarks<R>(&mut self, make: impl FnOnce(&mut Self) -> R) -> R {
         let root = Arc::new(Lineage::Root(self.next_path().id));
         let outer = std::mem::replace(&mut self.lineage, root);
+        let fed = self.fed.len();
         let made = make(self);
         self.lineage = outer;
+        self.fed.truncate(fed);
         made
     }
 
-    /// Makes one task, with an instance on each thread. Without a lineage, it makes watermarks of its own.
+    /// The lineage of the source whose task is added next.
+    pub(crate) fn source_lineage(&self, wakes: Option<Arc<Wakes>>) -> Arc<Lineage> {
+        Arc::new(Lineage::Source((self.heads + 1, 0), wakes))
+    }
+
+    /// Once all tasks are built: has each source merge with those that every reader of it waits for.
+    pub(crate) fn merge_sources(&self) {
+        for (&source, (_, fed)) in &self.sources {
+            let fed: Vec<_> = fed.iter().map(|exchange| exchange.roots()).collect();
+            for (&other, (lineage, _)) in &self.sources {
+                let root = lineage.roots();
+                if other == source || !fed.is_empty() && fed.iter().all(|it| root.is_subset(it)) {
+                    self.shared_merge.lock().merge_with(source, other, self.settings.processes());
+                }
+            }
+        }
+    }
+
+    /// Makes one task, with an instance on each thread.
     pub(crate) fn add_task(
         &mut self,
         placement: Placement,
-        lineage: Option<&Arc<Lineage>>,
+        lineage: &Arc<Lineage>,
         threads: impl IntoIterator<Item = usize>,
         mut make: impl FnMut(&mut Self) -> Box<dyn Task>,
     ) {
         self.heads += 1;
         self.placement = placement;
-        let lineage = lineage.cloned().unwrap_or_else(|| Arc::new(Lineage::Root((self.heads, 0))));
         for (instance, thread) in threads.into_iter().enumerate() {
             (self.instance, self.thread) = (instance, thread);
-            (self.lineage, self.paths) = (Arc::clone(&lineage), 0);
+            (self.lineage, self.paths) = (Arc::clone(lineage), 0);
+            self.fed.clear();
             let task = make(self);
             self.tasks.push((thread, task));
         }

@@ -9,7 +9,7 @@ use super::Step;
 pub type Batch<T> = Vec<(Timestamp, T)>;
 
 /// Records that were aggregated before an exchange. Only the operator behind it knows their form.
-pub type Digest = Box<dyn Any + Send>;
+pub type Partials = Box<dyn Any + Send>;
 
 /// What travels between batches, in order with them.
 #[derive(Clone, Copy, Debug)]
@@ -20,13 +20,16 @@ pub enum Signal {
     Restored(Progress),
     /// All that came before is in the checkpoint with this number, and nothing that comes after.
     Barrier(u64),
+    /// A partition or an operator has ended with this watermark. Which ones an operator sees on the way
+    /// to the end is a matter of timing, but none is above the highest of these.
+    Highest(Timestamp),
 }
 
 impl Signal {
     pub(crate) fn progress(self) -> Option<Progress> {
         match self {
             Self::Progress(progress) | Self::Restored(progress) => Some(progress),
-            Self::Barrier(_) => None,
+            Self::Barrier(_) | Self::Highest(_) => None,
         }
     }
 }
@@ -45,8 +48,8 @@ pub trait Inlet<T>: Send {
     /// Only a drained inlet may be given more.
     fn deliver(&mut self, batch: &mut Batch<T>, signal: Option<Signal>);
 
-    /// Takes a digest, which comes after the batch just delivered and before its signal.
-    fn deliver_digest(&mut self, _: Digest) {
+    /// Takes a batch of partials, which comes after the batch just delivered and before its signal.
+    fn deliver_partials(&mut self, _: Partials) {
         unreachable!("an exchange has a combiner only if an operator follows it directly")
     }
 
@@ -121,7 +124,7 @@ pub(crate) fn hand_back<T>(emptied: &mut Batch<T>, holder: &mut Batch<T>) {
 
 /// The places of the records that were picked, without a branch, from 64.
 #[inline(always)]
-pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut bits: u64) -> impl ExactSizeIterator<Item = usize> + Clone {
     (0..bits.count_ones()).map(move |_| {
         let lowest = bits.trailing_zeros();
         bits &= bits - 1;

@@ -5,18 +5,22 @@ use std::sync::atomic::Ordering;
 use std::task::Waker;
 
 use highwater_inspect::CheckpointSnapshot;
+use highwater_state::plumbing::Listing;
 use highwater_time::BoxError;
 use parking_lot::Mutex;
 
-use crate::mesh::Note;
-use crate::node::Instance;
-use crate::saved::{Part, Totals};
+use crate::checkpoint::Part;
+use crate::connector::Helpers;
+use crate::connector::Receipts;
+use crate::network::ControlMessage;
+use crate::observe::{Instance, Totals};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Sender};
 
 #[derive(Default)]
 pub(crate) struct Requests {
     /// Every thread's.
     pub wakers: Vec<Waker>,
+    pub helpers: Option<Arc<Helpers>>,
     pub drain: AtomicBool,
     /// Tells every task to end where it is.
     pub stop: Arc<AtomicBool>,
@@ -25,14 +29,20 @@ pub(crate) struct Requests {
     /// The tasks that the end of the input has not gone through yet. Process 0 counts each other
     /// process as one more.
     pub unfinished: AtomicUsize,
+    /// The sources that have yet to look at their input. Sinks wait for them, so that one source's
+    /// records do not replace an output in a run that another source refuses.
+    pub undiscovered: std::sync::atomic::AtomicUsize,
     /// Present in a job with checkpoints.
     pub coordinator: Option<(Sender<Event>, Waker)>,
     /// Present in a cluster.
-    pub envoy: Option<(crossbeam_channel::Sender<Note>, Waker)>,
+    pub control_thread: Option<(crossbeam_channel::Sender<ControlMessage>, Waker)>,
     /// The checkpoint for which sources are to send a barrier.
     pub barrier: AtomicU64,
     /// Set before the barrier after which sources read no more.
     pub is_last_barrier: AtomicBool,
+    /// The job is to stop, or its input has ended, so no checkpoint waits for receipts any more.
+    pub is_ending: std::sync::atomic::AtomicBool,
+    pub receipts: Receipts,
     /// The latest checkpoint of this run that is durable.
     pub durable: AtomicU64,
     /// The latest checkpoint that sinks and sources have also acted on.
@@ -56,11 +66,16 @@ pub(crate) enum Event {
     /// From another process, which will also answer with `Committed`.
     ShareWritten(String),
     Saved(Part),
+    /// An instance has state in segments, and will answer with `Listed`.
+    WillList,
+    Listed(Box<(Part, Listing)>),
     Counted(Totals),
     /// To be called in the name of this node, once the checkpoint is durable.
     WhenDurable(usize, Notice),
     /// A sink will answer with `Committed` once the checkpoint is durable.
-    Prepared,
+    Prepared {
+        can_roll_back: bool,
+    },
     /// The barrier has gone through a task.
     Passed,
     Committed,
@@ -77,6 +92,19 @@ impl Requests {
         self.wake_all();
     }
 
+    pub fn set_ending(&self) {
+        self.is_ending.store(true, Ordering::Release);
+        self.wake_all();
+    }
+
+    /// A source's first discovery has returned.
+    pub fn note_discovery(&self) {
+        let left = &self.undiscovered;
+        if left.load(Ordering::Acquire) > 0 && left.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.wake_all();
+        }
+    }
+
     pub fn wake_all(&self) {
         self.wakers.iter().for_each(Waker::wake_by_ref);
     }
@@ -91,8 +119,8 @@ impl Requests {
     }
 
     /// Sends a note to other processes, if there are any.
-    pub fn post(&self, note: Note) {
-        if let Some((notes, waker)) = &self.envoy
+    pub fn post(&self, note: ControlMessage) {
+        if let Some((notes, waker)) = &self.control_thread
             && notes.send(note).is_ok()
         {
             waker.wake_by_ref();

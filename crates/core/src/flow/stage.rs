@@ -5,180 +5,94 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use highwater_state::plumbing::Listing;
 use highwater_time::{BoxError, Clock, Progress, Timestamp, Watermark};
 
-use super::{Batch, Build, Digest, Flow, Inlet, Keeper, Ration, Signal, Step, hand_back};
-use crate::node::{Instance, Node};
-use crate::observe::{Holdings, Meter};
-use crate::saved::{StateReader, StateWriter};
+use super::dropping::check_dropped;
+use super::{
+    Batch, BatchLimit, Build, Event, Flow, Inlet, MissedInput, Operator, Output, Partials, Signal,
+    StateHandle, Step, hand_back,
+};
+use crate::observe::{Desk, Instance, Mailbox, Meter, Node};
 
 const LATE_WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// The logic of an operator. [`Stage`] calls it only while the output has been taken away.
-pub trait Operator: Send + 'static {
-    type In: Send + 'static;
-    type Out: Send + 'static;
-    /// The records of the second output, which takes what is late.
-    type Late: Send + 'static;
+type AnyOperator<In, Out, Late> = Box<dyn Operator<In = In, Out = Out, Late = Late>>;
 
-    const IGNORES_WATERMARKS: bool = false;
-
-    /// Takes records from the front of `input`. Those it leaves are offered again.
-    fn process(
-        &mut self,
-        input: &mut Batch<Self::In>,
-        out: &mut Output<Self::Out, Self::Late>,
-    ) -> Result<(), BoxError>;
-
-    /// Takes what its [`Combiner`](crate::exchange::Combiner) has folded. None of that is late.
-    fn absorb(&mut self, _: Digest) {
-        unreachable!("only an operator that has set a combiner gets digests")
-    }
-
-    /// The watermark has risen. It is sent on once [`resume`](Self::resume) has finished.
-    fn advance(&mut self, watermark: Watermark) {
-        let _ = watermark;
-    }
-
-    /// Emits what is due while the output has room, and returns whether that was all. It follows
-    /// each of the other calls, and is repeated until it is done.
-    fn resume(&mut self, out: &mut Output<Self::Out, Self::Late>) -> Result<bool, BoxError> {
-        let _ = out;
-        Ok(true)
-    }
-
-    /// While a watermark keeps [`resume`](Self::resume) busy: no result still to come is earlier.
-    /// That much is sent on, so that the next operator need not hold all results at once.
-    fn has_emitted_to(&self) -> Option<Timestamp> {
-        None
-    }
-
-    /// For an operator with state: its kind, and the settings that the state depends on, in words.
-    /// It is stored in checkpoints and compared on restore, so the wording can never change.
-    fn shape(&self) -> Option<String> {
-        None
-    }
-
-    /// Writes all state. It follows a [`resume`](Self::resume) that finished.
-    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
-        let _ = state;
-        Ok(())
-    }
-
-    /// Takes this instance's share of the saved state, before any other call. If there was a
-    /// watermark, [`advance`](Self::advance) follows with the highest that any instance had.
-    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
-        let _ = state;
-        Ok(())
-    }
-
-    /// A restored job had already sent this watermark on. It comes before that `advance`, so that
-    /// what is due at once need not be stamped behind it.
-    fn had_sent(&mut self, watermark: Timestamp) {
-        let _ = watermark;
-    }
-
-    /// Asked whenever the task runs out of input, so it must not walk the keys.
-    fn holdings(&self) -> Holdings {
-        Holdings::default()
-    }
-
-    /// How long until [`resume`](Self::resume) must run even without input.
-    fn due_in(&self, clock: &Clock) -> Option<Duration> {
-        let _ = clock;
-        None
-    }
-}
-
-/// Takes an operator's results and late records.
-pub struct Output<O, L> {
-    pub records: Batch<O>,
-    late: Batch<L>,
-    limit: usize,
-}
-
-impl<O, L> Output<O, L> {
-    #[inline]
-    pub fn push(&mut self, ts: Timestamp, record: O) {
-        self.records.push((ts, record));
-    }
-
-    /// Counts a record as late, and sends it to whoever collects those.
-    pub fn late(&mut self, ts: Timestamp, record: L) {
-        self.late.push((ts, record));
-    }
-
-    /// How many more results fill the batch.
-    #[inline]
-    pub fn room(&self) -> usize {
-        self.limit.saturating_sub(self.records.len())
-    }
-
-    /// Takes records from `input` until the batch is full, for operators that may emit many
-    /// results for one record.
-    #[inline]
-    pub fn fill_from<T>(
-        &mut self,
-        input: &mut Batch<T>,
-        mut handle: impl FnMut(Timestamp, T, &mut Self) -> Result<(), BoxError>,
-    ) -> Result<(), BoxError> {
-        let mut rest = VecDeque::from(mem::take(input));
-        while self.room() > 0
-            && let Some((ts, record)) = rest.pop_front()
-        {
-            handle(ts, record, self)?;
-        }
-        *input = rest.into();
-        Ok(())
-    }
-}
-
-/// An operator, what waits for it, and what follows it.
-pub struct Stage<O: Operator> {
-    operator: O,
+/// An operator, what waits for it, and what follows it. The operator is called once for a batch, so
+/// its type is left out, and this is not compiled again for each closure.
+pub struct Stage<In, Out, Late> {
+    operator: AnyOperator<In, Out, Late>,
     instance: Instance,
     meter: Meter,
-    keeper: Option<Keeper>,
-    input: Batch<O::In>,
-    /// The part of the delivered batch that is beyond the ration.
-    withheld: VecDeque<(Timestamp, O::In)>,
-    ration: Ration,
+    state_handle: Option<StateHandle>,
+    /// Of the last barrier, while it is incomplete.
+    listing: Option<Listing>,
+    missed: Option<MissedInput>,
+    input: Batch<In>,
+    /// The part of the delivered batch that is beyond the batch limit.
+    withheld: VecDeque<(Timestamp, In)>,
+    batch_limit: BatchLimit,
     turns: u32,
-    digest: Option<Digest>,
+    partials: Option<Partials>,
     signal: Option<Signal>,
     watermark: Option<Watermark>,
     sent: Option<Watermark>,
+    /// The latest of the results that the end of the input has brought out.
+    flushed_to: Option<Timestamp>,
     unfinished: bool,
-    out: Output<O::Out, O::Late>,
-    next: Box<dyn Inlet<O::Out>>,
-    late: Option<Box<dyn Inlet<O::Late>>>,
+    out: Output<Out, Late>,
+    next: Box<dyn Inlet<Out>>,
+    late: Option<Box<dyn Inlet<Late>>>,
     next_late_warning: Duration,
+    desk: Option<Desk>,
+    is_resuming: bool,
 }
 
-impl<O: Operator> Stage<O> {
+impl<In: Send + 'static, Out: Send + 'static, Late: Send + 'static> Stage<In, Out, Late> {
     pub fn new(
-        operator: O,
+        mut operator: AnyOperator<In, Out, Late>,
         node: &Arc<Node>,
-        next: Box<dyn Inlet<O::Out>>,
-        late: Option<Box<dyn Inlet<O::Late>>>,
+        next: Box<dyn Inlet<Out>>,
+        late: Option<Box<dyn Inlet<Late>>>,
         build: &mut Build<'_>,
     ) -> Self {
-        let shape = operator.shape().inspect(|shape| build.describe(node, shape));
+        let descriptor =
+            operator.descriptor().inspect(|descriptor| build.describe(node, descriptor));
+        let accepts = |saved: &str| operator.accepts(saved);
+        let state_handle =
+            descriptor.and_then(|it| StateHandle::accepting(node, "operator", it, &accepts, build));
+        let starts_empty = state_handle.as_ref().is_some_and(|state_handle| state_handle.is_new);
+        if starts_empty || state_handle.is_none() {
+            operator.start_empty();
+        }
+        let desk = operator.answer_types().filter(|_| !build.is_stand_in()).map(|types| {
+            let mailbox = Mailbox::new(types, build.place(), build.waker());
+            Desk(Arc::clone(node.mailboxes.lock().push_mut(Arc::new(mailbox))))
+        });
         Self {
-            keeper: shape.and_then(|shape| Keeper::new(node, "operator", shape, build)),
+            desk,
+            is_resuming: build.is_resuming() && !starts_empty,
+            state_handle,
+            missed: operator
+                .marks_partial()
+                .then(|| MissedInput::new(node, starts_empty, build))
+                .flatten(),
             operator,
             instance: node.new_instance(),
-            meter: node.panel.add_meter(),
+            meter: node.operator_metrics.add_meter(),
             input: Vec::new(),
             withheld: VecDeque::new(),
-            ration: Ration::new(build),
+            batch_limit: BatchLimit::new(build),
             turns: 0,
-            digest: None,
+            partials: None,
             signal: None,
             watermark: None,
             sent: None,
+            listing: None,
+            flushed_to: None,
             unfinished: false,
-            out: Output { records: Vec::new(), late: Vec::new(), limit: build.settings.batch_size },
+            out: Output::new(build.settings.batch_size),
             next,
             late,
             next_late_warning: Duration::ZERO,
@@ -188,7 +102,7 @@ impl<O: Operator> Stage<O> {
     fn metered_work(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
         let waiting = self.input.len() + self.withheld.len();
         self.meter.enter(if self.unfinished { usize::MAX } else { waiting }, &mut step.laps);
-        let is_done = self.work_on_ration(step)?;
+        let is_done = self.work_on_batch_limit(step)?;
         let taken = waiting.saturating_sub(self.input.len() + self.withheld.len());
         self.meter.leave(taken, self.out.records.len(), &mut step.laps);
         if let Some(progress) = self.signal.and_then(Signal::progress) {
@@ -197,24 +111,28 @@ impl<O: Operator> Stage<O> {
         Ok(is_done)
     }
 
-    fn work_on_ration(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
+    fn work_on_batch_limit(&mut self, step: &mut Step<'_>) -> Result<bool, BoxError> {
         self.turns = self.turns.wrapping_add(1);
         // A quick operator is timed only now and then, as the clock is not free.
-        if self.ration.is_full() && self.withheld.is_empty() && !self.turns.is_multiple_of(16) {
+        if self.batch_limit.is_full() && self.withheld.is_empty() && !self.turns.is_multiple_of(16)
+        {
             return self.work();
         }
         if self.withheld.is_empty()
-            && !self.ration.is_full()
-            && self.input.len() > self.ration.get()
+            && !self.batch_limit.is_full()
+            && self.input.len() > self.batch_limit.get()
         {
             self.withheld.extend(self.input.drain(..));
         }
         if self.input.is_empty() {
-            self.input.extend(self.withheld.drain(..self.ration.get().min(self.withheld.len())));
+            self.input
+                .extend(self.withheld.drain(..self.batch_limit.get().min(self.withheld.len())));
         }
         let (records, started) = (self.input.len(), step.clock.elapsed());
         let is_done = self.work()?;
-        if records > 0 && self.ration.adapt(records, step.clock.elapsed().saturating_sub(started)) {
+        if records > 0
+            && self.batch_limit.adapt(records, step.clock.elapsed().saturating_sub(started))
+        {
             step.cut_short();
         }
         Ok(is_done)
@@ -222,27 +140,47 @@ impl<O: Operator> Stage<O> {
 
     /// Produces up to about a batch of output. Returns whether the signal may follow it.
     fn work(&mut self) -> Result<bool, BoxError> {
-        let Self { operator, out, .. } = self;
         if self.unfinished {
-            self.unfinished = !operator.resume(out)?;
+            self.resume()?;
         }
         if !self.unfinished && !self.input.is_empty() {
-            operator.process(&mut self.input, out)?;
-            self.unfinished = !operator.resume(out)?;
+            self.operator.process(&mut self.input, &mut self.out)?;
+            self.resume()?;
         }
         if self.unfinished || !self.input.is_empty() || !self.withheld.is_empty() {
             return Ok(false);
         }
-        self.digest.take().into_iter().for_each(|digest| operator.absorb(digest));
+        self.partials.take().map_or(Ok(()), |partials| self.operator.absorb(partials))?;
+        if let Some(Signal::Highest(time)) = self.signal {
+            self.operator.ends_after(time);
+        }
         if let Some(progress) = self.signal.and_then(Signal::progress)
             && progress.watermark > self.watermark
             && let Some(watermark) = progress.watermark
         {
             self.watermark = progress.watermark;
-            operator.advance(watermark);
-            self.unfinished = !operator.resume(out)?;
+            self.operator.advance(watermark);
+            self.resume()?;
+        }
+        if self.signal.and_then(Signal::progress).is_some_and(|it| it.idle)
+            && !self.unfinished
+            && self.operator.heeds_idleness()
+        {
+            self.operator.go_idle();
+            self.resume()?;
         }
         Ok(!self.unfinished)
+    }
+
+    #[inline]
+    fn resume(&mut self) -> Result<(), BoxError> {
+        let before = self.out.records.len();
+        self.unfinished = !self.operator.resume(&mut self.out)?;
+        if self.watermark == Some(Watermark::END) && self.operator.sends_interims() {
+            let latest = self.out.records[before..].iter().map(|&(ts, _)| ts).max();
+            self.flushed_to = self.flushed_to.max(latest);
+        }
+        Ok(())
     }
 
     fn interim_signal(&self) -> Option<Signal> {
@@ -250,7 +188,11 @@ impl<O: Operator> Stage<O> {
             return None;
         };
         let is_firing = self.watermark == goal && self.sent < goal && self.input.is_empty();
-        let watermark = self.operator.has_emitted_to().filter(|_| is_firing).map(Watermark::at);
+        let emitted_to = self.operator.has_emitted_to().filter(|_| is_firing);
+        // None may be above the `Highest` that follows, which is the same in every run.
+        let is_ending = goal == Some(Watermark::END);
+        let watermark = if is_ending { emitted_to.min(self.flushed_to) } else { emitted_to };
+        let watermark = watermark.map(Watermark::at);
         let interim = Signal::Progress(Progress { watermark, idle: false });
         (self.sent < watermark && watermark < goal).then_some(interim)
     }
@@ -271,6 +213,42 @@ impl<O: Operator> Stage<O> {
         }
     }
 
+    fn save(&mut self, step: &Step<'_>) -> Result<(), BoxError> {
+        let Some(handle) = &self.state_handle else { return Ok(()) };
+        handle
+            .save(step, |state| self.operator.save(state).map(|listing| self.listing = listing))?;
+        if self.listing.is_some() {
+            step.requests.tell(Event::WillList);
+        }
+        Ok(())
+    }
+
+    /// It needs no room in the output, so that a slow sink does not hold up the checkpoint.
+    #[cold]
+    fn go_on_listing(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        let Some((handle, mut listing)) = self.state_handle.as_ref().zip(self.listing.take())
+        else {
+            return Ok(());
+        };
+        (step.running, step.progressed) = (Some(self.instance.index), true);
+        match self.operator.complete(&mut listing)? {
+            true => handle.hand_in_listing(step, listing),
+            false => self.listing = Some(listing),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn answer_queries(&mut self, step: &mut Step<'_>) {
+        if let Some(desk) = self.desk.as_ref().filter(|desk| desk.has_mail())
+            && !self.is_resuming
+            && !self.operator.is_starting()
+        {
+            (step.running, step.progressed) = (Some(self.instance.index), true);
+            desk.answer(&mut |key| self.operator.answer(key));
+        }
+    }
+
     fn has_work(&mut self, step: &mut Step<'_>) -> bool {
         match self.operator.due_in(step.clock) {
             Some(Duration::ZERO) => self.unfinished = true,
@@ -280,59 +258,76 @@ impl<O: Operator> Stage<O> {
         self.unfinished
             || !self.input.is_empty()
             || !self.withheld.is_empty()
-            || self.digest.is_some()
+            || self.partials.is_some()
             || self.signal.is_some()
     }
 }
 
-impl<O: Operator> Inlet<O::In> for Stage<O> {
-    fn deliver(&mut self, batch: &mut Batch<O::In>, signal: Option<Signal>) {
+impl<In: Send + 'static, Out: Send + 'static, Late: Send + 'static> Inlet<In>
+    for Stage<In, Out, Late>
+{
+    fn deliver(&mut self, batch: &mut Batch<In>, signal: Option<Signal>) {
         debug_assert!(self.input.is_empty() && self.signal.is_none());
         mem::swap(&mut self.input, batch);
         self.signal = signal;
     }
 
-    fn deliver_digest(&mut self, digest: Digest) {
-        self.digest = Some(digest);
+    fn deliver_partials(&mut self, partials: Partials) {
+        self.partials = Some(partials);
     }
 
     fn tells_apart(&self, earlier: Watermark, later: Watermark) -> bool {
-        !O::IGNORES_WATERMARKS || self.next.tells_apart(earlier, later)
+        !self.operator.ignores_watermarks() || self.next.tells_apart(earlier, later)
     }
 
-    fn reclaim(&mut self, batch: &mut Batch<O::In>) {
+    fn reclaim(&mut self, batch: &mut Batch<In>) {
         hand_back(&mut self.input, batch);
     }
 
     fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
         while self.next.drain(step)?.and(self.late.drain(step)?) == Flow::Drained {
             self.meter.set_blocked(false, &step.laps);
+            self.answer_queries(step);
             if !self.has_work(step) {
                 return Ok(Flow::Drained);
             }
             if !step.begin(&self.instance) {
                 break;
             }
-            if let (Some(Signal::Restored(progress)), Some(keeper)) =
-                (self.signal, &mut self.keeper)
+            if let (Some(Signal::Restored(progress)), Some(state_handle)) =
+                (self.signal, &mut self.state_handle)
             {
-                keeper.restore(|state| self.operator.restore(state))?;
+                state_handle.restore(|state| self.operator.restore(state))?;
+                self.is_resuming = false;
+                self.missed.iter_mut().try_for_each(MissedInput::restore)?;
                 if let Some(sent) = progress.watermark.and_then(Watermark::timestamp) {
                     self.operator.had_sent(sent);
                 }
             }
             self.next.reclaim(&mut self.out.records);
-            let signal =
-                if self.metered_work(step)? { self.signal.take() } else { self.interim_signal() };
+            let signal = match self.metered_work(step)? {
+                true => self.flushed_to.take().map(Signal::Highest).or_else(|| self.signal.take()),
+                false => self.interim_signal(),
+            };
             self.sent = signal.and_then(Signal::progress).map_or(self.sent, |sent| sent.watermark);
             if !self.out.late.is_empty() {
                 self.count_late(step.clock);
+                if self.late.is_none() {
+                    let dropped = &Vec::from_iter(self.out.late.iter().map(|&(ts, _)| ts));
+                    check_dropped(&self.instance.node, step, dropped, self.watermark)?;
+                }
+            }
+            if self.out.partly_late > 0 {
+                self.instance.counters.partly_late.add(mem::take(&mut self.out.partly_late));
+            }
+            if let Some(missed) = &mut self.missed {
+                let mark = |results: &mut _, until| self.operator.mark_partial(results, until);
+                missed.mark(&mut self.out.records, step.clock, mark);
             }
             if let Some(Signal::Barrier(_)) = signal {
                 step.requests.count(&self.instance);
-                self.keeper
-                    .iter()
-                    .try_for_each(|keeper| keeper.save(step, |state| self.operator.save(state)))?;
+                self.missed.iter().try_for_each(|missed| missed.save(step))?;
+                self.save(step)?;
             }
             self.next.deliver(&mut self.out.records, signal);
             self.late.deliver(&mut self.out.late, signal);
@@ -342,9 +337,13 @@ impl<O: Operator> Inlet<O::In> for Stage<O> {
     }
 
     fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        self.answer_queries(step);
+        if self.listing.is_some() {
+            self.go_on_listing(step)?;
+        }
         // The job may end with this step.
         let is_busy = step.progressed && self.watermark != Some(Watermark::END);
-        self.meter.refresh_holdings(is_busy, &step.laps, || self.operator.holdings());
+        self.meter.refresh_state_stats(is_busy, &step.laps, || self.operator.state_stats());
         self.next.flush(step)?;
         self.late.flush(step)
     }

@@ -1,13 +1,13 @@
 //! The unit of scheduling, and what it gets for one step.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_time::{BoxError, Clock};
 
 use super::Requests;
-use crate::mesh::Mail;
-use crate::node::Instance;
-use crate::observe::Laps;
+use crate::network::Mail;
+use crate::observe::{Instance, Laps, Node};
 
 /// One instance of the chain of operators between two exchanges.
 pub(crate) trait Task: Send {
@@ -21,11 +21,17 @@ pub struct Step<'a> {
     pub(crate) clock: &'a Clock,
     pub(crate) laps: Laps<'a>,
     pub(crate) requests: &'a Requests,
+    /// All of the job's, by number.
+    pub(crate) nodes: &'a [Arc<Node>],
     /// Present on a worker in a cluster.
     pub(crate) mail: Option<&'a mut Mail>,
     /// Batches that may still be handled, so that one task cannot starve the others.
     fuel: u32,
     pub(crate) progressed: bool,
+    /// Keeps the task from counting as finished, although its input has ended.
+    pub(crate) has_work_left: bool,
+    /// The records that combiners have folded.
+    pub(crate) folded: usize,
     /// The node whose code runs, for the name in an error or a panic.
     pub(crate) running: Option<usize>,
     /// When to step again at the latest, on the monotonic clock.
@@ -33,14 +39,22 @@ pub struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    pub(crate) fn new(clock: &'a Clock, requests: &'a Requests, fuel: u32) -> Self {
+    pub(crate) fn new(
+        clock: &'a Clock,
+        requests: &'a Requests,
+        nodes: &'a [Arc<Node>],
+        fuel: u32,
+    ) -> Self {
         Self {
             clock,
             laps: Laps::new(clock),
             requests,
+            nodes,
             mail: None,
             fuel,
             progressed: false,
+            has_work_left: false,
+            folded: 0,
             running: None,
             deadline: None,
         }

@@ -4,18 +4,22 @@ mod port;
 
 use std::collections::{BTreeMap, HashSet};
 use std::panic::Location;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use highwater_time::TimeCharacteristic;
 use parking_lot::Mutex;
 
-use crate::alignment::Group;
+use crate::connector::PathTest;
 use crate::error::Error;
 use crate::exchange::Exchange;
-use crate::flow::{Build, Placement};
-use crate::node::Node;
+use crate::flow::{Build, FileUses, Placement};
+use crate::observe::Node;
 use crate::settings::Settings;
+use crate::watermark::Group;
 pub use port::Port;
+
+const CLONE: &str = "one of the copies";
 
 /// Makes the instances of one task.
 type Head = Box<dyn FnOnce(&mut Build<'_>) + Send>;
@@ -28,10 +32,12 @@ struct Draft {
     plan: Plan,
     problems: Vec<(Arc<Node>, String)>,
     event_time_problems: Vec<(Arc<Node>, String)>,
+    clock_problems: Vec<(Arc<Node>, String)>,
     checkpoint_problems: Vec<(Arc<Node>, String)>,
     /// The streams that nothing reads yet, by ticket.
     loose_ends: BTreeMap<usize, (Arc<Node>, &'static str)>,
     tickets: usize,
+    output_files: Vec<(Arc<Node>, PathBuf)>,
 }
 
 /// A graph that has passed its checks.
@@ -42,7 +48,8 @@ pub(crate) struct Plan {
     pub heads: Vec<Head>,
     pub own_threads: usize,
     /// For each source, whether its one partition can keep a core busy.
-    sources: Vec<bool>,
+    pub sources: Vec<bool>,
+    pub files: Arc<Mutex<FileUses>>,
     pub alignment_groups: BTreeMap<Arc<str>, Group>,
 }
 
@@ -89,9 +96,22 @@ impl Graph {
         self.0.lock().event_time_problems.push((Arc::clone(node), problem));
     }
 
+    /// Notes a reason not to start in ingestion or processing time.
+    pub fn refuse_on_the_clock(&self, node: &Arc<Node>, problem: String) {
+        self.0.lock().clock_problems.push((Arc::clone(node), problem));
+    }
+
     /// Notes a reason not to start with checkpoints.
     pub fn refuse_with_checkpoints(&self, node: &Arc<Node>, problem: String) {
         self.0.lock().checkpoint_problems.push((Arc::clone(node), problem));
+    }
+
+    pub fn reads_files(&self, source: &Arc<Node>, reads: PathTest) {
+        self.0.lock().plan.files.lock().inputs.push((Arc::clone(source), reads));
+    }
+
+    pub fn writes_file(&self, sink: &Arc<Node>, path: PathBuf) {
+        self.0.lock().output_files.push((Arc::clone(sink), path));
     }
 
     pub(crate) fn alignment_group(&self, name: &Arc<str>) -> Group {
@@ -105,6 +125,11 @@ impl Graph {
         let ticket = draft.tickets;
         draft.loose_ends.insert(ticket, (Arc::clone(node), contents));
         ticket
+    }
+
+    /// Says that a stream which nothing reads yet is one of several clones.
+    pub fn note_clone(&self, ticket: usize) {
+        self.0.lock().loose_ends.entry(ticket).and_modify(|(_, contents)| *contents = CLONE);
     }
 
     pub fn close_end(&self, ticket: usize) {
@@ -132,7 +157,7 @@ impl Graph {
         let ((exchange, port), node) = (ends.clone(), Arc::clone(node));
         self.add_head(move |build| {
             let threads = build.threads(placement);
-            build.add_task(placement, Some(&exchange.lineage), threads, |build| {
+            build.add_task(placement, &exchange.lineage, threads, |build| {
                 exchange.receiver(port.build(build), &node, build)
             });
         });
@@ -153,11 +178,17 @@ impl Graph {
     /// Empties the graph into a plan, or says why it cannot work.
     pub(crate) fn finish(&self) -> Result<Plan, Error> {
         let Draft {
-            plan, mut problems, event_time_problems, checkpoint_problems, loose_ends, ..
+            plan,
+            mut problems,
+            event_time_problems,
+            clock_problems,
+            checkpoint_problems,
+            loose_ends,
+            output_files,
+            ..
         } = std::mem::take(&mut *self.0.lock());
-        if plan.settings.time == TimeCharacteristic::Event {
-            problems.extend(event_time_problems);
-        }
+        let is_event_time = plan.settings.time == TimeCharacteristic::Event;
+        problems.extend(if is_event_time { event_time_problems } else { clock_problems });
         if plan.settings.checkpoints.is_some() {
             problems.extend(checkpoint_problems);
         }
@@ -168,11 +199,25 @@ impl Graph {
         }
         if let Some((node, contents)) = loose_ends.into_values().next() {
             let advice = "end that stream with `sink`, `for_each` or `discard`";
-            return refuse(&node, format!("its {contents} reach no sink; {advice}"));
+            return refuse(
+                &node,
+                match contents {
+                    CLONE => format!(
+                        "its stream is cloned, and {CLONE} is never used; leave out a `clone`, or {advice}"
+                    ),
+                    _ => format!("its {contents} reach no sink; {advice}"),
+                },
+            );
         }
         let mut ids = HashSet::new();
         if let Some(node) = plan.nodes.iter().find(|n| n.id().is_some_and(|id| !ids.insert(id))) {
             return refuse(node, "another operator has the same id; give each its own".into());
+        }
+        plan.files.lock().may_resume = plan.settings.checkpoints.is_some();
+        for (sink, path) in output_files {
+            if let Err(problem) = plan.files.lock().claim(&sink, &path) {
+                return refuse(&sink, problem);
+            }
         }
         if plan.heads.is_empty() {
             return Err(Error::invalid(None, "the pipeline is empty; add a source".into()));

@@ -40,6 +40,12 @@ impl Default for Tally {
     }
 }
 
+/// Whether the histogram, with its two significant digits, takes these distances for the same.
+#[inline]
+pub(super) fn share_a_bucket(a: u64, b: u64) -> bool {
+    (a ^ b) <= a.min(b) >> 8
+}
+
 impl Distances {
     pub(super) fn sampling(&self) -> Sampling {
         let tally = self.0.lock();

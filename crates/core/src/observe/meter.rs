@@ -7,7 +7,7 @@ use crossbeam_utils::CachePadded;
 use highwater_time::{Clock, Progress, Timestamp, Watermark};
 use parking_lot::Mutex;
 
-use super::Holdings;
+use super::StateStats;
 use super::counter::{Counter, Since};
 
 /// A turn with fewer records is timed once in `SAMPLE`, as the clock would cost too much of it.
@@ -54,7 +54,7 @@ pub(super) struct Dials {
     pub slow_since: Since,
     pub slow_busy: Counter,
     pub slow_records: Counter,
-    pub holdings: Mutex<Holdings>,
+    pub state_stats: Mutex<StateStats>,
     level: Counter,
     is_idle: Counter,
 }
@@ -82,12 +82,12 @@ pub(crate) struct Meter {
     /// How many turns the present one's time stands for. Zero if it is not timed.
     weight: u32,
     is_slow: bool,
-    holdings_due: Option<u64>,
+    state_stats_due: Option<u64>,
 }
 
 impl Meter {
     pub(super) fn new() -> Self {
-        Self { dials: Arc::default(), turns: 0, weight: 0, is_slow: true, holdings_due: None }
+        Self { dials: Arc::default(), turns: 0, weight: 0, is_slow: true, state_stats_due: None }
     }
 
     /// Starts a turn on about this many records.
@@ -110,7 +110,7 @@ impl Meter {
     pub fn leave(&mut self, taken: usize, given: usize, laps: &mut Laps<'_>) {
         self.stop_clock(taken.max(given), laps);
         self.count(taken, given, laps);
-        self.holdings_due.get_or_insert(laps.at.saturating_add(HOLDINGS_INTERVAL));
+        self.state_stats_due.get_or_insert(laps.at.saturating_add(HOLDINGS_INTERVAL));
     }
 
     /// Ends a turn whose records are [counted](Self::count) apart.
@@ -178,10 +178,15 @@ impl Meter {
 
     /// Call this at the end of a step. A step that got something done is followed by another.
     #[inline]
-    pub fn refresh_holdings(&mut self, is_busy: bool, laps: &Laps<'_>, ask: impl Fn() -> Holdings) {
-        if self.holdings_due.take_if(|due| !is_busy || *due <= laps.at).is_some() {
-            let holdings = ask();
-            *self.dials.holdings.lock() = holdings;
+    pub fn refresh_state_stats(
+        &mut self,
+        is_busy: bool,
+        laps: &Laps<'_>,
+        ask: impl Fn() -> StateStats,
+    ) {
+        if self.state_stats_due.take_if(|due| !is_busy || *due <= laps.at).is_some() {
+            let state_stats = ask();
+            *self.dials.state_stats.lock() = state_stats;
         }
     }
 }

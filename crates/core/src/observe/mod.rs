@@ -4,18 +4,34 @@
 mod advice;
 mod counter;
 mod disorder;
-mod holdings;
 mod leaps;
+mod losses;
 mod meter;
-mod panel;
+#[doc(hidden)]
+mod node;
+mod operator_metrics;
 mod policy;
+mod questions;
+mod report;
+#[doc(hidden)]
+mod state_stats;
 mod status;
+mod suspects;
+mod totals;
 
 pub(crate) use advice::Distances;
 pub(crate) use counter::Counter;
 pub(crate) use disorder::Disorder;
-pub use holdings::Holdings;
+pub(crate) use losses::Losses;
 pub(crate) use meter::{Laps, Meter};
-pub(crate) use panel::Panel;
+pub(crate) use node::Instance;
+pub use node::Node;
+pub(crate) use operator_metrics::OperatorMetrics;
 pub(crate) use policy::Policy;
+pub use questions::{Answer, AnswerTypes};
+pub(crate) use questions::{Desk, Mailbox, Reply};
+pub use report::Report;
+pub use state_stats::StateStats;
 pub(crate) use status::{SharedStatus, Status};
+pub(crate) use suspects::{MOST_LOST, Suspect};
+pub(crate) use totals::Totals;

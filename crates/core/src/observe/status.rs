@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_inspect::{PartitionSnapshot, PartitionState};
-use highwater_time::{Progress, Timestamp};
+use highwater_time::{Progress, Timestamp, Watermark};
 use parking_lot::Mutex;
 
 use super::leaps::Outlook;
+use super::suspects::Suspect;
 
 pub(crate) type SharedStatus = Arc<Mutex<Status>>;
 
@@ -16,6 +17,9 @@ pub(crate) type SharedStatus = Arc<Mutex<Status>>;
 pub(crate) struct Status {
     pub name: Arc<str>,
     pub progress: Progress,
+    /// The highest watermark before the end.
+    pub(super) reached: Option<Watermark>,
+    pub suspects: Vec<Suspect>,
     pub risen_at: Duration,
     pub records: u64,
     pub unreadable: u64,
@@ -36,6 +40,9 @@ impl Status {
             self.risen_at = at;
         }
         self.progress = progress;
+        if !progress.has_ended() {
+            self.reached = progress.watermark;
+        }
     }
 
     pub(super) fn snapshot(&self, is_blocked: bool, now: Duration) -> PartitionSnapshot {

@@ -9,13 +9,11 @@ use highwater_inspect::Snapshot;
 use highwater_time::{Clock, TimeCharacteristic};
 use parking_lot::Mutex;
 
-use super::snapshots::{self, Rates};
+use super::snapshots::{self, History, Rates};
 use crate::error::Error;
 use crate::flow::{Event, Requests};
-use crate::mesh::Note;
-use crate::node::Node;
-use crate::report::Report;
-use crate::saved::Totals;
+use crate::network::ControlMessage;
+use crate::observe::{Node, Report, Totals};
 use crate::settings::Settings;
 use crate::sync::{self, Condvar};
 
@@ -28,10 +26,11 @@ pub(super) struct Control {
     pub nodes: Vec<Arc<Node>>,
     /// How the report stood at the start.
     start: Report,
-    settings: Settings,
+    pub settings: Settings,
     /// The counts of the other processes, which only process 0 keeps.
     elsewhere: Mutex<BTreeMap<usize, Totals>>,
     rates: Mutex<Rates>,
+    history: Mutex<History>,
     ended_at: OnceLock<Duration>,
     state: sync::Mutex<State>,
     changed: Condvar,
@@ -63,6 +62,7 @@ impl Control {
             settings,
             elsewhere: Mutex::default(),
             rates: Mutex::default(),
+            history: Mutex::default(),
             ended_at: OnceLock::new(),
             state: sync::Mutex::default(),
             changed: Condvar::default(),
@@ -71,8 +71,10 @@ impl Control {
 
     pub fn report(&self) -> Report {
         let last_checkpoint = self.requests.completed.lock().as_ref().map(|last| last.number);
-        let mut report = Report { last_checkpoint, ..self.start.clone() };
+        let is_drained = self.requests.drain.load(Ordering::Acquire);
+        let mut report = Report { last_checkpoint, is_drained, ..self.start.clone() };
         report.totals += self.own_totals();
+        report.first_gap = self.nodes.iter().find_map(|node| node.first_gap.get().cloned());
         self.elsewhere.lock().values().for_each(|&totals| report.totals += totals);
         if self.requests.is_stopping() {
             let operators = self.snapshot().operators.into_iter();
@@ -111,13 +113,14 @@ impl Control {
         snapshot.operators = snapshots::operators(&self.nodes, snapshot.uptime);
         snapshot.last_checkpoint = self.requests.completed.lock().clone();
         self.rates.lock().fill(&mut snapshot);
+        self.history.lock().fill(&mut snapshot);
         snapshot
     }
 
     pub fn drain(&self) {
         self.requests.drain.store(true, Ordering::Release);
         self.requests.wake_all();
-        self.requests.post(Note::Drain);
+        self.requests.post(ControlMessage::Drain);
     }
 
     pub fn checkpoint(&self, is_last: bool) {
@@ -145,7 +148,7 @@ impl Control {
     pub fn task_finished(&self) {
         if self.requests.unfinished.fetch_sub(1, Ordering::AcqRel) == 1 {
             match &self.requests.coordinator {
-                _ if self.settings.process() > 0 => self.requests.post(Note::Finished),
+                _ if self.settings.process() > 0 => self.requests.post(ControlMessage::Finished),
                 Some((_, last_checkpoint)) => last_checkpoint.wake_by_ref(),
                 None => self.requests.stop_all(),
             }

@@ -4,14 +4,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use highwater_inspect::Snapshot;
+use highwater_state::Key;
 use highwater_time::Clock;
 
 use super::background::in_background;
 use super::control::Control;
-use super::threads;
+use super::{QueryError, StateQuery, threads};
 use crate::error::Error;
 use crate::graph::Graph;
-use crate::report::Report;
+use crate::observe::Report;
 use crate::sync::JoinHandle;
 
 /// A running pipeline. Dropping it cancels the job without waiting.
@@ -150,6 +151,19 @@ impl JobHandle {
     /// Whether [`Job::join`] would return at once.
     pub fn is_finished(&self) -> bool {
         self.control.is_over()
+    }
+
+    /// A handle that reads the state of the operator with this id, whose keyed stream was made
+    /// `queryable`. `K` is its key.
+    ///
+    /// | Operator | `V` |
+    /// |---|---|
+    /// | a process function | its state |
+    /// | a running aggregate | its value |
+    /// | an as-of join | the table's row |
+    /// | time windows | a `Vec` of `WindowResult`, one for each open window |
+    pub fn state<K: Key, V: 'static>(&self, id: &str) -> Result<StateQuery<K, V>, QueryError> {
+        StateQuery::new(&self.control, id)
     }
 
     /// The counts so far.

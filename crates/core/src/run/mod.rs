@@ -2,11 +2,13 @@
 
 mod background;
 mod control;
+mod control_thread;
 mod coordinator;
-mod envoy;
 mod job;
+mod memory;
 mod monitor;
 mod opening;
+mod query;
 #[cfg(test)]
 mod races;
 mod runner;
@@ -17,4 +19,5 @@ mod threads;
 mod worker;
 
 pub use job::{Job, JobHandle};
+pub use query::{QueryError, StateQuery};
 pub use simulation::Simulation;

@@ -4,21 +4,20 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
+use highwater_state::plumbing::wire::{decode_value, encode_value};
 use serde::{Deserialize, Serialize};
 
 use super::coordinator::Archive;
 use crate::Data;
+use crate::checkpoint::{Checkpoint, Shares, Store};
 use crate::error::Error;
-use crate::mesh::{Meeting, Network};
-use crate::saved::Snapshot;
-use crate::saved::wire::{decode_value, encode_value};
+use crate::network::{Network, PendingConnections};
 use crate::settings::Settings;
-use crate::storage::{Shares, Store};
 
 pub(super) struct Opening {
     /// Present in a job with checkpoints.
     pub archive: Option<Archive>,
-    pub restored: Option<Snapshot>,
+    pub restored: Option<Checkpoint>,
     pub assembly: Option<Assembly>,
 }
 
@@ -36,7 +35,7 @@ impl Opening {
     pub fn new(settings: &mut Settings) -> Result<Self, Error> {
         let failed = |cause| Error::failure(None, cause);
         let assemble = |network: &Arc<dyn Network>| {
-            network.meet().map(|meeting| Assembly { meeting, network: Arc::clone(network) })
+            network.meet().map(|pending| Assembly { pending, network: Arc::clone(network) })
         };
         let assembly = settings.network.as_ref().map(assemble).transpose().map_err(failed)?;
         let (config, process) = (settings.checkpoints.clone(), settings.process());
@@ -45,6 +44,10 @@ impl Opening {
             Some((store, restored)) => (Some(Archive::Whole(store)), restored),
             None => (None, None),
         });
+        let restored = opened.as_ref().ok().and_then(|(_, restored)| restored.as_ref());
+        // Segments are sorted by the hashes that it gave.
+        settings.seed =
+            restored.and_then(|it| it.manifests().next()).map_or(settings.seed, |it| it.seed);
         let Some(mut assembly) = assembly else {
             return opened.map(|(archive, restored)| Self { archive, restored, assembly: None });
         };
@@ -69,7 +72,7 @@ impl Opening {
 
 /// The processes of a job that has yet to start.
 pub(super) struct Assembly {
-    pub meeting: Box<dyn Meeting>,
+    pub pending: Box<dyn PendingConnections>,
     pub network: Arc<dyn Network>,
 }
 
@@ -81,7 +84,7 @@ impl Assembly {
         tell: impl FnOnce(&R) -> V,
     ) -> Result<(R, Vec<V>), Error> {
         let (mine, mut bytes) = (outcome.as_ref().map(tell).map_err(Error::to_string), Vec::new());
-        let answers = encode_value(&mine, &mut bytes).and_then(|()| self.meeting.swap(&bytes));
+        let answers = encode_value(&mine, &mut bytes).and_then(|()| self.pending.swap(&bytes));
         let outcome = outcome?;
         let read = |(process, bytes): (usize, Vec<u8>)| {
             let answer = decode_value::<Result<V, String>>(&mut &bytes[..])?;

@@ -6,15 +6,17 @@ use std::task::Waker;
 use std::time::Duration;
 
 use highwater_inspect::Snapshot;
+use highwater_state::Key;
 use highwater_time::{Clock, Timestamp};
 
 use super::control::Control;
 use super::monitor::Monitor;
 use super::opening::Opening;
 use super::runner::{Prepared, Runner, prepare};
+use super::{QueryError, StateQuery};
 use crate::error::Error;
 use crate::graph::Graph;
-use crate::report::Report;
+use crate::observe::Report;
 use crate::shortcuts::Shortcuts;
 
 pub struct Simulation {
@@ -98,6 +100,10 @@ impl Simulation {
     /// Does what a job's monitor does about once a second.
     pub fn monitor(&mut self) {
         self.monitor.look(&self.control);
+    }
+
+    pub fn state<K: Key, V: 'static>(&self, id: &str) -> Result<StateQuery<K, V>, QueryError> {
+        StateQuery::new(&self.control, id)
     }
 
     pub fn snapshot(&self) -> Snapshot {

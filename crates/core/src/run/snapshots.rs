@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use highwater_inspect::{OperatorSnapshot, Snapshot};
+use highwater_inspect::{OperatorSnapshot, Sample, Snapshot};
 
-use crate::node::Node;
+use crate::observe::Node;
 
 /// A rate is measured over this long at least, once the job is as old.
 const RATE_SPAN: Duration = Duration::from_secs(2);
@@ -20,7 +20,7 @@ pub(super) fn operators(nodes: &[Arc<Node>], now: Duration) -> Vec<OperatorSnaps
         let mut inputs: Vec<usize> = feeds.flatten().copied().collect();
         inputs.sort_unstable();
         inputs.dedup();
-        if !node.panel.has_meters() {
+        if !node.operator_metrics.has_meters() {
             outputs.push(inputs);
             continue;
         }
@@ -28,7 +28,9 @@ pub(super) fn operators(nodes: &[Arc<Node>], now: Duration) -> Vec<OperatorSnaps
         (operator.name, operator.kind, operator.id) =
             (node.to_string(), node.kind.into(), node.id());
         (operator.inputs, operator.late) = (inputs, node.totals().late);
-        node.panel.fill(&mut operator, now);
+        operator.description = node.description.get().cloned();
+        operator.partly_late = node.totals().partly_late;
+        node.operator_metrics.fill(&mut operator, now);
         outputs.push(vec![operators.len()]);
         operators.push(operator);
     }
@@ -53,5 +55,28 @@ impl Rates {
             let records = operator.records_in.saturating_sub(*older.1.get(index).unwrap_or(&0));
             operator.rate = if seconds > 0.0 { records as f64 / seconds } else { 0.0 };
         }
+    }
+}
+
+/// The whole run in a bounded number of samples, which grow further apart.
+#[derive(Default)]
+pub(super) struct History {
+    samples: Vec<Sample>,
+    doublings: u32,
+}
+
+impl History {
+    const MOST: usize = 120;
+
+    pub fn fill(&mut self, snapshot: &mut Snapshot) {
+        let last = self.samples.last().map_or(Duration::ZERO, |it| it.uptime);
+        if snapshot.uptime >= last + Duration::from_millis(900 << self.doublings) {
+            self.samples.push(Sample::of(snapshot));
+        }
+        if self.samples.len() == Self::MOST {
+            self.samples = self.samples.iter().skip(1).step_by(2).copied().collect();
+            self.doublings += 1;
+        }
+        snapshot.history.clone_from(&self.samples);
     }
 }

@@ -6,19 +6,19 @@ use highwater_time::Clock;
 
 use super::background::no_thread;
 use super::control::Control;
-use super::envoy::Envoy;
+use super::control_thread::ControlThread;
 use super::monitor::Monitor;
 use super::opening::{Assembly, Opening};
 use super::runner::{Prepared, Runner, prepare};
 use super::worker::{self, Bed};
 use crate::error::Error;
 use crate::graph::Plan;
-use crate::mesh::Mail;
+use crate::network::Mail;
 use crate::sync::{JoinHandle, ThreadBuilder};
 
 type Work = Box<dyn FnOnce(&Bed, &Control) + Send>;
 
-/// The plan's threads come first, then the monitor, and in a cluster the envoy.
+/// The plan's threads come first, then the monitor, and in a cluster the control thread.
 pub(super) fn start(
     mut plan: Plan,
     clock: Clock,
@@ -32,12 +32,13 @@ pub(super) fn start(
     let wakers = beds.iter().map(Bed::waker).collect();
     let Prepared { control, runners, cluster } = prepare(plan, opening, clock, wakers)?;
 
-    let (mut posts, mut envoy) = (Vec::new(), None);
-    if let Some((Assembly { meeting, network }, errands)) = cluster {
-        let started = meeting.start(workers + 1, beds[monitor + 1].waker());
+    let (mut posts, mut control_thread) = (Vec::new(), None);
+    if let Some((Assembly { pending, network }, errands)) = cluster {
+        let started = pending.start(workers + 1, beds[monitor + 1].waker());
         let (opened, connections) = started.map_err(|cause| Error::failure(None, cause))?;
         posts = opened;
-        envoy = posts.pop().zip(Some(Envoy { network, connections, errands, thread: workers }));
+        control_thread =
+            posts.pop().zip(Some(ControlThread { network, connections, errands, thread: workers }));
     }
     let mut shares: Vec<Vec<Runner>> = (0..monitor).map(|_| Vec::new()).collect();
     runners.into_iter().for_each(|runner| shares[runner.thread].push(runner));
@@ -52,7 +53,7 @@ pub(super) fn start(
         };
         let post = posts.next();
         let work = move |bed: &Bed, control: &Control| {
-            worker::work(runners, bed, post.map(|open| Mail::new(open())), control);
+            worker::work(runners, (index, bed), post.map(|open| Mail::new(open())), control);
         };
         all.push((role, Box::new(work)));
     }
@@ -60,8 +61,8 @@ pub(super) fn start(
     if !cfg!(test) {
         all.push(("watch", Box::new(|bed, control| Monitor::default().watch(bed, control))));
     }
-    if let Some((open, envoy)) = envoy {
-        all.push(("envoy", Box::new(move |_, control| envoy.serve(open(), control))));
+    if let Some((open, control_thread)) = control_thread {
+        all.push(("envoy", Box::new(move |_, control| control_thread.serve(open(), control))));
     }
 
     let (job, mut threads) = (tracing::info_span!("job", workers), Vec::new());

@@ -8,8 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::control::Control;
-use super::runner::Runner;
-use crate::mesh::Mail;
+use super::runner::{Runner, help};
+use crate::network::Mail;
 use crate::sync::{Parker, Unparker};
 
 /// The batches that a task may handle before the next one has its turn.
@@ -77,7 +77,12 @@ impl Bed {
 }
 
 /// Steps the tasks in turn, and sleeps when none can do anything.
-pub(super) fn work(mut runners: Vec<Runner>, bed: &Bed, mut mail: Option<Mail>, control: &Control) {
+pub(super) fn work(
+    mut runners: Vec<Runner>,
+    (index, bed): (usize, &Bed),
+    mut mail: Option<Mail>,
+    control: &Control,
+) {
     while !control.requests.is_stopping() {
         let mut progressed = false;
         for runner in &mut runners {
@@ -88,6 +93,8 @@ pub(super) fn work(mut runners: Vec<Runner>, bed: &Bed, mut mail: Option<Mail>, 
         }
         if !progressed {
             mail.iter_mut().for_each(Mail::flush);
+        }
+        if !progressed && !help(control, index) {
             let deadline = runners.iter().filter_map(|runner| runner.deadline).min();
             let wait = deadline.map(|at| at.saturating_sub(control.clock.elapsed()));
             bed.sleep(wait.unwrap_or(Duration::MAX));

@@ -1,4 +1,4 @@
-//! Loom's types, in the shapes of those that they stand in for. No wait times out, so a lost wake-up
+//! Loom's types, in the descriptors of those that they stand in for. No wait times out, so a lost wake-up
 //! shows as a deadlock.
 
 use std::collections::VecDeque;

@@ -1,10 +1,8 @@
-//! The syntax of CSV: where cells end, and what quotes mean.
-//!
-//! A quote is special only at the start of a cell. Text after the closing quote joins the cell.
+//! Splits a row of CSV into cells, and finds the quotes that `csv-core` would accept in error.
 
-use memchr::memchr;
+use csv_core::{Reader, ReaderBuilder, Terminator};
 
-use super::words::{equal, run_before};
+use crate::words::{equal, places_of, run_before, whole_number};
 
 /// How one file writes its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +24,7 @@ impl Default for Dialect {
 pub(super) enum Quotes {
     Closed,
     Open,
-    /// A quote from an earlier line is closed in mid-cell: this is another record's opening quote.
+    /// A quoted cell ends in mid-cell, so one of its quotes is not what it seems.
     Stray,
 }
 
@@ -35,81 +33,41 @@ impl Dialect {
         delimiter.is_ascii() && !matches!(delimiter, '"' | '\r' | '\n')
     }
 
+    /// A quote opens a cell only at its start, so `6" nail` is text.
     #[inline]
     pub fn quotes_after(self, line: &[u8], starts_open: bool) -> Quotes {
-        let mut at = 0;
-        if starts_open {
-            let Some(close) = closing_quote(line) else { return Quotes::Open };
-            at = close + 1;
-            if line.get(at).is_some_and(|&next| next != self.delimiter) {
+        // After a close that may be false, a lone quote shows that it was.
+        let (mut at, mut is_open, mut in_doubt) = (0, starts_open, starts_open);
+        loop {
+            if is_open {
+                let Some(close) = closing_quote(&line[at..]) else { return Quotes::Open };
+                in_doubt |= line[..at + close].ends_with(b"\\");
+                at += close + 1;
+                let mut rest = line[at..].iter().take_while(|&&byte| byte != self.delimiter);
+                if rest.any(|&byte| byte != b' ') {
+                    return Quotes::Stray;
+                }
+            }
+            let Some(found) = next_quote(&line[at..]) else { return Quotes::Closed };
+            let before = line[..at + found].iter().rfind(|&&byte| !self.padded || byte != b' ');
+            (at, is_open) = (at + found + 1, before.is_none_or(|&byte| byte == self.delimiter));
+            if in_doubt && !is_open {
                 return Quotes::Stray;
             }
         }
-        while let Some(found) = memchr(b'"', &line[at..]) {
-            let quote = at + found;
-            at = quote + 1;
-            let before = line[..quote].iter().rfind(|&&byte| !self.is_padding(byte));
-            if before.is_none_or(|&byte| byte == self.delimiter) {
-                let Some(close) = closing_quote(&line[at..]) else { return Quotes::Open };
-                at += close + 1;
-            }
-        }
-        Quotes::Closed
-    }
-
-    #[inline]
-    fn is_padding(self, byte: u8) -> bool {
-        self.padded && byte == b' '
-    }
-
-    /// The cells of a record, still quoted.
-    #[inline]
-    pub fn cells(self, record: &[u8]) -> impl Iterator<Item = &[u8]> {
-        let mut rest = Some(record);
-        std::iter::from_fn(move || {
-            let mut text = rest?;
-            while text.first().is_some_and(|&byte| self.is_padding(byte)) {
-                text = &text[1..];
-            }
-            let from = match text {
-                [b'"', inside @ ..] => closing_quote(inside).map_or(text.len(), |close| close + 2),
-                _ => 0,
-            };
-            let end = from + run_before(&text[from..], |word| equal(word, self.delimiter));
-            rest = text.get(end + 1..);
-            Some(&text[..end])
-        })
     }
 
     /// Whether a line holds only empty cells. `""` alone is how a lone empty cell is written.
     #[inline]
     pub fn is_blank(self, line: &[u8]) -> bool {
-        line.iter().all(|&byte| byte == self.delimiter || matches!(byte, b' ' | b'\t' | b'"'))
-            && line != b"\"\""
-            && self.cells(line).all(|cell| matches!(cell.trim_ascii(), b"" | b"\"\""))
+        let mut cells = line.split(|&byte| byte == self.delimiter);
+        cells.all(|cell| matches!(cell.trim_ascii(), b"" | b"\"\"")) && line != b"\"\""
     }
+}
 
-    /// Whether a record that spans lines is really several rows, which a quote that was left open
-    /// and a later one have joined. Most of its further lines then have the header's width, and
-    /// either the whole has not, or they have a number or a time where the first line has one.
-    #[cold]
-    pub fn joins_rows(self, record: &[u8]) -> bool {
-        let layout = |line: &[u8]| {
-            line.split(|&byte| byte == self.delimiter).fold((0, 0_u64), |(width, numbers), cell| {
-                let first = cell.iter().find(|byte| !b" \"".contains(byte));
-                let is_number = first.is_some_and(u8::is_ascii_digit);
-                (width + 1, numbers | u64::from(is_number) << (width % 64))
-            })
-        };
-        let lines = record.split(|byte| matches!(byte, b'\r' | b'\n'));
-        let mut layouts = lines.filter(|line| !line.is_empty()).map(layout);
-        let first_numbers = layouts.next().map_or(0, |(_, numbers)| numbers);
-        let fits = self.cells(record).count() == self.width;
-        let votes = layouts.map(|(width, numbers)| {
-            if width == self.width && (!fits || numbers & first_numbers != 0) { 1 } else { -1 }
-        });
-        self.width > 1 && votes.sum::<i64>() > 0
-    }
+#[inline]
+fn next_quote(text: &[u8]) -> Option<usize> {
+    Some(run_before(text, |word| equal(word, b'"'))).filter(|&at| at < text.len())
 }
 
 /// The first quote that is not one of a pair.
@@ -117,7 +75,7 @@ impl Dialect {
 fn closing_quote(text: &[u8]) -> Option<usize> {
     let mut at = 0;
     loop {
-        at += memchr(b'"', &text[at..])?;
+        at += next_quote(&text[at..])?;
         if text.get(at + 1) != Some(&b'"') {
             return Some(at);
         }
@@ -125,48 +83,136 @@ fn closing_quote(text: &[u8]) -> Option<usize> {
     }
 }
 
-/// A cell's text, which is built in `scratch` only if it cannot be borrowed.
-#[inline]
-pub(super) fn unquote<'a>(cell: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
-    let Some(mut rest) = cell.strip_prefix(b"\"") else { return cell };
-    scratch.clear();
-    while let Some(at) = memchr(b'"', rest) {
-        if at + 1 == rest.len() && scratch.is_empty() {
-            return &rest[..at];
-        }
-        scratch.extend_from_slice(&rest[..at]);
-        rest = &rest[at + 1..];
-        let Some(after_pair) = rest.strip_prefix(b"\"") else { break };
-        scratch.push(b'"');
-        rest = after_pair;
-    }
-    scratch.extend_from_slice(rest);
-    scratch
+/// Splits the rows of one file.
+#[derive(Default)]
+pub(super) struct Splitter {
+    dialect: Dialect,
+    /// Made at the first quote, since its tables take long to build.
+    reader: Option<Box<Reader>>,
+    unquoted: Vec<u8>,
+    cells: Vec<Cell>,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::error::excerpt;
+/// Where a cell is in the text of its [`Row`].
+pub(super) struct Cell {
+    start: usize,
+    end: usize,
+    /// Known for `NULL`, and for a cell that starts with a space.
+    pub is_quoted: bool,
+}
 
-    #[test]
-    fn cells_agree_with_the_csv_crate() {
-        let mut rng = fastrand::Rng::with_seed(3);
-        for _ in 0..2_000 {
-            let line: Vec<u8> =
-                (0..rng.usize(1..14)).map(|_| b"ab ,\"\""[rng.usize(..6)]).collect();
-            let text = [&line[..], b"\nnext"].concat();
-            let mut reader = csv::ReaderBuilder::new();
-            let reader = reader.has_headers(false).flexible(true).from_reader(&text[..]);
-            let theirs: Vec<_> = reader.into_byte_records().map(Result::unwrap).collect();
-            let closed = matches!(Dialect::default().quotes_after(&line, false), Quotes::Closed);
-            assert_eq!(closed, theirs.len() == 2, "{}", excerpt(&line));
-            if closed {
-                let cells = Dialect::default().cells(&line);
-                let ours: Vec<_> =
-                    cells.map(|cell| unquote(cell, &mut Vec::new()).to_vec()).collect();
-                assert_eq!(theirs[0], ours, "{}", excerpt(&line));
+/// The cells of one row, unquoted.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    text: &'a [u8],
+    /// Beyond the header's width, only the first that is filled.
+    pub cells: &'a [Cell],
+    /// How many cells were written.
+    pub count: usize,
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn get(self, column: usize) -> Option<&'a [u8]> {
+        self.cells.get(column).map(|cell| &self.text[cell.start..cell.end])
+    }
+
+    /// The cell's value, if it is plainly a whole number.
+    #[inline(always)]
+    pub fn whole_number(self, column: usize) -> Option<u64> {
+        let Cell { start, end, .. } = *self.cells.get(column)?;
+        whole_number(self.text.get(start..)?, end - start)
+    }
+
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = &'a [u8]> {
+        self.cells.iter().map(move |cell| &self.text[cell.start..cell.end])
+    }
+}
+
+impl Splitter {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, ..Self::default() }
+    }
+
+    #[inline]
+    pub fn split<'a>(&'a mut self, record: &'a [u8]) -> Row<'a> {
+        let Dialect { delimiter, padded, width } = self.dialect;
+        self.cells.clear();
+        // With nothing to unquote, cells are borrowed. Having `csv-core` copy them takes `sessionize`
+        // about an eighth more instructions on the rows of `benches/compare-files`.
+        let mut start = 0;
+        // Further cells are rare, and a line may have millions.
+        let most = if width == 0 { usize::MAX } else { width };
+        for offset in (0..record.len()).step_by(64) {
+            let [mut delimiters, quotes] = places_of([delimiter, b'"'], record, offset);
+            if quotes != 0 || self.cells.len() >= most {
+                return self.unquote(record);
+            }
+            while delimiters != 0 {
+                let end = offset + delimiters.trailing_zeros() as usize;
+                self.cells.push(Cell { start, end, is_quoted: false });
+                (start, delimiters) = (end + 1, delimiters & (delimiters - 1));
             }
         }
+        if self.cells.len() >= most {
+            return self.unquote(record);
+        }
+        self.cells.push(Cell { start, end: record.len(), is_quoted: false });
+        for cell in if padded { &mut self.cells[..] } else { &mut [] } {
+            cell.start +=
+                record[cell.start..cell.end].iter().take_while(|&&byte| byte == b' ').count();
+        }
+        Row { text: record, cells: &self.cells, count: self.cells.len() }
+    }
+
+    fn unquote(&mut self, mut rest: &[u8]) -> Row<'_> {
+        self.cells.clear();
+        let Dialect { delimiter, padded, width } = self.dialect;
+        let reader = self.reader.get_or_insert_with(|| {
+            let ending = Terminator::Any(b'\n');
+            Box::new(ReaderBuilder::new().delimiter(delimiter).terminator(ending).build())
+        });
+        reader.reset();
+        self.unquoted.resize(rest.len(), 0);
+        // `csv-core` keeps spaces beside quotes, and does not tell `"NULL"` from `NULL`. For those
+        // it is stopped after each cell, by having room for one end.
+        let pairs = rest.iter().zip(&rest[1..]);
+        let one_by_one =
+            pairs.fold(padded, |found, (&a, &b)| found | (a == b'"') & ((b == b' ') | (b == b'N')));
+        let ends = &mut [0; 32][..if one_by_one { 1 } else { 32 }];
+        let (mut start, mut filled, mut count) = (0, 0, 0);
+        loop {
+            while padded && let [b' ', after @ ..] = rest {
+                rest = after;
+            }
+            let (mut read, mut written, mut found) = (0, 0, 0);
+            if !rest.is_empty() {
+                (_, read, written, found) =
+                    reader.read_record(rest, &mut self.unquoted[filled..], ends);
+            }
+            filled += written;
+            let raw = &rest[..read - found];
+            let is_quoted = one_by_one && raw.starts_with(b"\"");
+            let spaces = raw.iter().rev().take_while(|&&byte| is_quoted && byte == b' ').count();
+            let last_end = (found < ends.len()).then_some(filled);
+            for end in ends[..found].iter().copied().chain(last_end) {
+                let cell = Cell { start, end: end - spaces, is_quoted };
+                keep(&mut self.cells, cell, &self.unquoted, width);
+                (start, count) = (end, count + 1);
+            }
+            if last_end.is_some() {
+                return Row { text: &self.unquoted, cells: &self.cells, count };
+            }
+            rest = &rest[read..];
+        }
+    }
+}
+
+#[inline(always)]
+fn keep(cells: &mut Vec<Cell>, cell: Cell, text: &[u8], width: usize) {
+    let is_filled = || !text[cell.start..cell.end].trim_ascii().is_empty();
+    if cells.len() < width || width == 0 || cells.len() == width && is_filled() {
+        cells.push(cell);
     }
 }

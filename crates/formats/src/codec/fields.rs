@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use highwater_time::BoxError;
 
-use super::cells::{Dialect, unquote};
+use super::cells::{Dialect, Splitter};
 use super::framing::Framing;
 use super::header::{Header, Wanted, declared_delimiter};
 use super::json_names::KnownNames;
 use super::json_scan::{Token, member_at, members};
-use super::shape::Shape;
+use super::record_kind::RecordKind;
 use super::{Decoder, Fault, Head, ReadOptions, Start, Stop, access_log};
 use crate::field::Value;
 use crate::number::DecimalMark;
-use crate::{DecodeError, Field, Format, TimeOptions};
+use crate::{DecodeError, Field, Format, LogFormat, TimeOptions};
 
 /// A decoder that hands the fields called `names` to `build`.
 pub fn fields<T, F, const N: usize>(
@@ -28,9 +28,14 @@ where
 {
     options.check()?;
     Ok(Box::new(Fields {
-        told: options.format.or_else(|| Format::from_path(path)),
+        told: (options.format.or(options.log_format.as_ref().map(|_| Format::AccessLog)))
+            .or_else(|| Format::from_path(path))
+            .or(options.columns.as_ref().map(|_| Format::Csv))
+            .or(options.records.as_ref().map(|_| Format::JsonLines)),
         format: Format::AccessLog,
-        dialect: Dialect::default(),
+        log: options.log_format.clone().unwrap_or_default(),
+        header: Header::default(),
+        splitter: Splitter::default(),
         mark: options.mark_in(Dialect::default()),
         names,
         times: options.times.clone(),
@@ -46,7 +51,9 @@ struct Fields<F, const N: usize> {
     /// The format, if an option or the name tells it.
     told: Option<Format>,
     format: Format,
-    dialect: Dialect,
+    log: LogFormat,
+    header: Header,
+    splitter: Splitter,
     mark: DecimalMark,
     names: Arc<[String; N]>,
     times: TimeOptions,
@@ -61,18 +68,34 @@ struct Fields<F, const N: usize> {
 
 impl<T, F, const N: usize> Decoder<T> for Fields<F, N>
 where
-    F: Fn([Field<'_>; N]) -> Result<T, BoxError> + Send + Sync,
+    F: Fn([Field<'_>; N]) -> Result<T, BoxError> + Send + Sync + 'static,
 {
+    fn fork(&self) -> Box<dyn Decoder<T>> {
+        Box::new(Self {
+            log: self.log.clone(),
+            header: self.header.clone(),
+            splitter: Splitter::new(self.header.dialect),
+            names: Arc::clone(&self.names),
+            times: self.times.clone(),
+            scratch: self.scratch.clone(),
+            name_scratch: Vec::new(),
+            known: KnownNames::default(),
+            build: Arc::clone(&self.build),
+            ..*self
+        })
+    }
+
     fn start(&mut self, head: &Head<'_>) -> Result<Start, Stop> {
         let names = self.names.each_ref().map(String::as_str);
         self.format = self.told.map_or_else(|| format_of(head, &names), Ok)?;
         match self.format {
             Format::JsonLines => {
                 self.columns = json_columns(&self.names);
-                head.cut_as_json(Shape::Other)
+                head.cut_as_json(RecordKind::Other, &names)
             }
             Format::AccessLog => {
-                self.columns = find_columns(&self.names, access_log::column)?;
+                self.columns = find_columns(&self.names, |name| self.log.column(name))?;
+                self.times = self.log.times(head.options.times.clone());
                 head.cut_as(Framing::NonBlankLines)
             }
             Format::Csv => {
@@ -80,8 +103,9 @@ where
                     return Header::default().rows(head);
                 };
                 self.columns = find_columns(&self.names, |name| header.column(name))?;
-                (self.dialect, self.mark) = (header.dialect, head.options.mark_in(header.dialect));
-                header.rows(head)
+                self.mark = head.options.mark_in(header.dialect);
+                (self.splitter, self.header) = (Splitter::new(header.dialect), header);
+                self.header.rows(head)
             }
         }
     }
@@ -90,8 +114,12 @@ where
         let Self { names, times, columns, scratch, name_scratch, known, .. } = self;
         let values = match self.format {
             Format::JsonLines => json_values(raw, names, columns, known, name_scratch, scratch)?,
-            Format::Csv => csv_values(self.dialect, raw, columns, scratch),
-            Format::AccessLog => log_values(raw, columns)?,
+            Format::Csv => {
+                let row = self.splitter.split(raw);
+                self.header.check(row, raw, true)?;
+                columns.map(|column| row.get(column).map_or(Value::Missing, Value::Text))
+            }
+            Format::AccessLog => log_values(&self.log, raw, columns)?,
         };
         Ok((self.build)(std::array::from_fn(|i| Field {
             name: &names[i],
@@ -104,7 +132,7 @@ where
 
 /// The format of the first line that is plainly in one.
 fn format_of(head: &Head<'_>, names: &[&str]) -> Result<Format, Stop> {
-    if head.has_json_values(Shape::Other)? {
+    if head.has_json_values(RecordKind::Other)? {
         return Ok(Format::JsonLines);
     }
     let delimiter = head.options.delimiter.map(|set| set as u8);
@@ -127,12 +155,13 @@ fn format_of(head: &Head<'_>, names: &[&str]) -> Result<Format, Stop> {
     }
     if has_some_names || head.is_blank() {
         Ok(Format::Csv)
-    } else if names.iter().all(|name| access_log::column(name).is_ok()) {
+    } else if names.iter().all(|name| LogFormat::default().column(name).is_ok()) {
         Ok(Format::AccessLog)
     } else {
         Err(format!(
             "the name tells no format, and the first lines are not JSON, an access log or a CSV \
-             header with any of {names:?}; check the names, or set the option `format`"
+             header with any of {names:?}; check the names, or set the option `format` or, for \
+             CSV without a header, `columns`"
         )
         .into())
     }
@@ -140,11 +169,6 @@ fn format_of(head: &Head<'_>, names: &[&str]) -> Result<Format, Stop> {
 
 pub(super) fn json_columns<const N: usize>(names: &[String; N]) -> [usize; N] {
     names.each_ref().map(|name| names.iter().take_while(|&other| other != name).count())
-}
-
-#[inline]
-fn last(columns: &[usize]) -> usize {
-    columns.iter().copied().max().unwrap_or(0)
 }
 
 pub(super) fn find_columns<const N: usize>(
@@ -188,34 +212,11 @@ pub(super) fn json_values<'a, const N: usize>(
 
 #[inline]
 pub(super) fn log_values<'a, const N: usize>(
+    log: &LogFormat,
     raw: &'a [u8],
     columns: &[usize; N],
 ) -> Result<[Value<'a>; N], DecodeError> {
-    let parts = access_log::split(raw, last(columns))?;
-    Ok(columns.map(|column| parts[column].map_or(Value::Missing, Value::Text)))
-}
-
-fn csv_values<'a, const N: usize>(
-    dialect: Dialect,
-    raw: &'a [u8],
-    columns: &[usize; N],
-    scratch: &'a mut [Vec<u8>; N],
-) -> [Value<'a>; N] {
-    let mut quoted = [None; N];
-    for (column, cell) in dialect.cells(raw).take(last(columns) + 1).enumerate() {
-        for (slot, &wanted) in quoted.iter_mut().zip(columns) {
-            if column == wanted {
-                *slot = Some(cell);
-            }
-        }
-    }
-    let mut values = [Value::Missing; N];
-    for ((value, cell), scratch) in values.iter_mut().zip(quoted).zip(scratch) {
-        if let Some(cell) = cell {
-            *value = Value::Text(unquote(cell, scratch));
-        }
-    }
-    values
+    Ok(log.fields(raw, columns)?.map(|part| part.map_or(Value::Missing, Value::Text)))
 }
 
 #[cfg(test)]

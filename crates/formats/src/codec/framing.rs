@@ -6,8 +6,10 @@ use memchr::{memchr, memchr_iter, memchr2};
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Dialect, Quotes};
-use super::json_framing::Nesting;
+use super::json_framing::{Joined, Nesting, lone_object_end};
+use super::json_wrapper::member;
 
+pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// How much of a record that is too long is kept to show.
 const SHOWN_BYTES: usize = 1024;
 
@@ -20,6 +22,8 @@ pub(super) enum Framing {
     NonBlankLines,
     /// Every line with a cell that is not empty, with the further lines that its quotes span.
     Csv(Dialect),
+    /// Every line that is not blank, or each JSON value where several share it.
+    JsonLines,
     /// Every element of an array at the top level, and every value outside one.
     JsonValues,
 }
@@ -55,10 +59,14 @@ pub enum Flaw {
     UnclosedQuote,
     /// The same, but the search ended at the limit of so many bytes.
     LongQuote(usize),
+    /// The frame is a line on which a quoted cell ends in mid-cell.
+    StrayQuote,
     /// The frame is the start of a record that has more than so many bytes.
     TooLong(usize),
     /// The frame is empty, and at the end of the input.
     UnclosedArray,
+    /// The frame is empty, at JSON that does not lead to the array that the user named.
+    NoRecords,
 }
 
 impl fmt::Display for Flaw {
@@ -68,6 +76,13 @@ impl fmt::Display for Flaw {
             Self::UnclosedQuote => f.write_str(
                 "a quoted cell is not closed; close it, and write each quote inside it as two",
             ),
+            Self::StrayQuote => f.write_str(
+                "a quoted cell goes on after its closing quote; write each quote inside it as two, \
+                 and not with a backslash",
+            ),
+            Self::NoRecords => f.write_str(
+                "expected a JSON object with an array under the name in the option `records`",
+            ),
             Self::LongQuote(limit) => {
                 write!(f, "a quoted cell is not closed within {limit} bytes; close it, or {RAISE}")
             }
@@ -75,7 +90,7 @@ impl fmt::Display for Flaw {
                 write!(f, "the record is longer than {limit} bytes; if that is right, {RAISE}")
             }
             Self::UnclosedArray => {
-                f.write_str("the JSON array has no closing ]; the file may be cut short")
+                f.write_str("the JSON has no closing ] or }; the file may be cut short")
             }
         }
     }
@@ -89,6 +104,15 @@ pub struct FramerState {
     in_array: bool,
     /// Set while the rest of a record that is too long is passed over.
     discarding: Option<Nesting>,
+    /// How many objects are open on the way to the array of records, and whether it was found.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    wrappers: usize,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_records: bool,
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 /// How far the record at the front has been searched.
@@ -99,6 +123,7 @@ struct Search {
     open_bytes: usize,
     open_lines: u64,
     nesting: Nesting,
+    joined: Joined,
 }
 
 /// Cuts one input into frames, in time linear in its length however it arrives.
@@ -108,6 +133,8 @@ pub struct Framer {
     /// Whether CR alone ends a line, as LF and CRLF always do.
     cr_ends_lines: bool,
     longest: usize,
+    /// The path to the array of records, if objects wrap it.
+    records: Option<Box<str>>,
     state: FramerState,
     search: Search,
 }
@@ -115,7 +142,17 @@ pub struct Framer {
 impl Framer {
     pub(super) fn new(framing: Framing, cr_ends_lines: bool, longest: usize) -> Self {
         let (state, search) = Default::default();
-        Self { framing, cr_ends_lines, longest, state, search }
+        Self { framing, cr_ends_lines, longest, records: None, state, search }
+    }
+
+    /// Cuts only the elements of the arrays that `path` leads to.
+    pub(super) fn inside(self, path: &str) -> Self {
+        Self { records: Some(path.into()), ..self }
+    }
+
+    /// Another for the same file, which goes on from `state`.
+    pub fn fork(&self, state: FramerState) -> Self {
+        Self { records: self.records.clone(), state, search: Search::default(), ..*self }
     }
 
     /// The state after the latest frame.
@@ -130,7 +167,7 @@ impl Framer {
 
     /// Whether the end of the input would give one more frame, even with no bytes left.
     pub fn is_open(&self) -> bool {
-        self.state.in_array
+        self.state.in_array || self.state.wrappers > 0
     }
 
     /// The frame at the front of `input`, which the caller must then remove. After `None`, call
@@ -138,11 +175,18 @@ impl Framer {
     #[inline]
     pub fn next(&mut self, input: &[u8], ended: bool) -> Option<Frame> {
         if input.is_empty() {
-            return (ended && std::mem::take(&mut self.state.in_array))
-                .then(|| self.cut(FrameKind::Broken(Flaw::UnclosedArray), 0, 0, 0));
+            return (ended && self.is_open()).then(|| {
+                self.state = FramerState::default();
+                self.cut(FrameKind::Broken(Flaw::UnclosedArray), 0, 0, 0)
+            });
         }
         match (self.state.discarding, self.framing) {
             (Some(nesting), _) => self.discard(nesting, input, ended),
+            // Files that were joined have a mark at the start of each.
+            _ if input[0] == BYTE_ORDER_MARK[0] && input.starts_with(BYTE_ORDER_MARK) => {
+                Some(self.cut(FrameKind::Blank, 0, BYTE_ORDER_MARK.len(), 0))
+            }
+            _ if input.len() < 3 && !ended && BYTE_ORDER_MARK.starts_with(input) => None,
             (None, Framing::JsonValues) => self.next_value(input, ended),
             (None, _) => self.next_plain_line(input).or_else(|| self.next_lines(input, ended)),
         }
@@ -158,6 +202,7 @@ impl Framer {
         let at = match self.framing {
             Framing::Csv(csv) if input.first() == Some(&csv.delimiter) => return None,
             Framing::Csv(_) => memchr2(b'\n', b'"', input).filter(|&at| input[at] == b'\n')?,
+            Framing::JsonLines => lone_object_end(input)?,
             _ => memchr(b'\n', input)?,
         };
         Some(self.cut(FrameKind::Record, without_ending(&input[..at]).len(), at + 1, 1))
@@ -168,6 +213,12 @@ impl Framer {
         // Room for the longest record and CRLF. What lies beyond must make no difference.
         let reach = self.longest.saturating_add(2);
         let (input, ended) = (&input[..input.len().min(reach)], ended && input.len() < reach);
+        if self.framing == Framing::JsonLines
+            && let Some((end, next)) = self.search.joined.find(input)
+            && end <= self.longest
+        {
+            return Some(self.cut(FrameKind::Record, end, next, 0));
+        }
         loop {
             let end = match self.line_end(input, self.search.searched) {
                 Some(end) => end,
@@ -186,14 +237,15 @@ impl Framer {
                 return Some(self.refuse_long(input));
             }
             let kind = match self.framing {
-                Framing::NonBlankLines if line.iter().all(|b| b" \t\r".contains(b)) => {
+                Framing::NonBlankLines | Framing::JsonLines
+                    if line.iter().all(|b| b" \t\r".contains(b)) =>
+                {
                     FrameKind::Blank
                 }
                 Framing::Csv(csv) if open_lines == 0 && csv.is_blank(line) => FrameKind::Blank,
                 Framing::Csv(csv) => match csv.quotes_after(line, open_lines > 0) {
-                    Quotes::Closed if open_lines == 0 || !csv.joins_rows(&input[..content]) => {
-                        FrameKind::Record
-                    }
+                    Quotes::Closed => FrameKind::Record,
+                    Quotes::Stray if open_lines == 0 => FrameKind::Broken(Flaw::StrayQuote),
                     Quotes::Open if end > self.state.unclosed_within && end > open_bytes => {
                         (self.search.open_bytes, self.search.searched) = (end, end);
                         self.search.open_lines += 1;
@@ -223,6 +275,9 @@ impl Framer {
 
     fn next_value(&mut self, input: &[u8], ended: bool) -> Option<Frame> {
         let gap = match (input[0], self.state.in_array) {
+            (byte, false) if self.records.is_some() && !b" \t\r\n,".contains(&byte) => {
+                return self.next_in_wrapper(input, ended);
+            }
             (b'[', false) | (b']', true) => {
                 self.state.in_array = !self.state.in_array;
                 1
@@ -242,13 +297,52 @@ impl Framer {
         Some(self.cut(FrameKind::Record, end, end, line_feeds(&input[..end])))
     }
 
+    /// One step towards the array of records, or past it. Other members are not held.
+    fn next_in_wrapper(&mut self, input: &[u8], ended: bool) -> Option<Frame> {
+        let (state, mut kind) = (&mut self.state, FrameKind::Blank);
+        let reach = &input[..input.len().min(self.longest)];
+        let length = match (input[0], state.wrappers) {
+            (b'{', 0) => {
+                (state.wrappers, state.has_records) = (1, false);
+                1
+            }
+            (b'}', 1..) => {
+                state.wrappers -= 1;
+                if state.wrappers == 0 && !state.has_records {
+                    kind = FrameKind::Broken(Flaw::NoRecords);
+                }
+                1
+            }
+            (_, depth) => match member(reach) {
+                None if !ended && input.len() < self.longest => return None,
+                Some(Some((name, at))) if depth > 0 => {
+                    let path = self.records.as_deref()?.splitn(depth, '.').last()?;
+                    let leads_on = path.split_once('.').is_some_and(|(first, _)| first == name);
+                    match input[at] {
+                        b'[' if name == path => (state.in_array, state.has_records) = (true, true),
+                        b'{' if leads_on => state.wrappers += 1,
+                        _ => state.discarding = Some(Nesting::default()),
+                    }
+                    at + usize::from(state.discarding.is_none())
+                }
+                _ => {
+                    state.discarding = Some(Nesting::default());
+                    kind = FrameKind::Broken(Flaw::NoRecords);
+                    0
+                }
+            },
+        };
+        Some(self.cut(kind, 0, length, line_feeds(&input[..length])))
+    }
+
     /// Takes no bytes, since [`discard`](Self::discard) goes over the record from its start.
     #[cold]
     fn refuse_long(&mut self, input: &[u8]) -> Frame {
         if self.search.open_lines > 0 {
             return self.give_up_first_line(input, Flaw::LongQuote(self.longest));
         }
-        self.state.discarding = Some(Nesting::default());
+        let is_object = self.framing == Framing::JsonLines && input[0] == b'{';
+        self.state.discarding = Some(Nesting::before(is_object));
         let kind = FrameKind::Broken(Flaw::TooLong(self.longest));
         self.cut(kind, self.longest.min(SHOWN_BYTES), 0, 0)
     }
@@ -257,6 +351,14 @@ impl Framer {
     fn discard(&mut self, mut nesting: Nesting, input: &[u8], ended: bool) -> Option<Frame> {
         let is_json = self.framing == Framing::JsonValues;
         let end = if is_json { nesting.end_in(input) } else { self.line_end(input, 0) };
+        // On a line of JSON, the object after this one is a record of its own.
+        if !is_json
+            && nesting.is_object
+            && let Some(end) = nesting.end_in(without_ending(&input[..end.unwrap_or(input.len())]))
+        {
+            self.state.discarding = None;
+            return Some(self.cut(FrameKind::Blank, 0, end, 0));
+        }
         let waits_for_lf = !is_json && !ended && input.ends_with(b"\r");
         let length = end.unwrap_or(input.len() - usize::from(waits_for_lf));
         self.state.discarding = end.is_none().then_some(nesting);
@@ -359,8 +461,9 @@ mod tests {
         let (mut rng, mut plain) = (fastrand::Rng::with_seed(7), 0);
         for _ in 0..20_000 {
             let text: Vec<u8> =
-                (0..rng.usize(1..9)).map(|_| b"aa,\" \t\r\n\n"[rng.usize(..9)]).collect();
-            let framing = [Framing::Lines, Framing::NonBlankLines, csv()][rng.usize(..3)];
+                (0..rng.usize(1..9)).map(|_| b"a{{},\" \t\r\n\n"[rng.usize(..11)]).collect();
+            let framing =
+                [Framing::Lines, Framing::NonBlankLines, Framing::JsonLines, csv()][rng.usize(..4)];
             let (cr_ends_lines, longest) = (rng.bool(), rng.usize(..12));
             let framer = || Framer::new(framing, cr_ends_lines, longest);
             if let Some(frame) = framer().next_plain_line(&text) {

@@ -12,7 +12,10 @@ use fastrand::Rng;
 use super::*;
 use crate::Field;
 
-const SAMPLES: [&str; 8] = [
+const SAMPLES: [&str; 11] = [
+    "{\"a\":1,\"b\":\"}{\"}{\"a\":2,\"b\":\"y\",\"m\":{}} \u{FEFF}{\"a\":3,\"b\":\"\"}\n\u{FEFF}[1][2]",
+    "{\"n\":[1],\"m\" : {\"r\":[{\"a\":1,\"b\":\"x\"},\n{\"a\":2,\"b\":\"y\"}],\"z\":5},\"e\":\"]\"}\n",
+    "a,b,c\n1,\"x\\\",y\",2\n\u{FEFF}\"A\",b,c\n2,\"y\" ,3,\n",
     "a,b,c\n1,x,2.5\n2,\"y\n\"\"z\"\"\",3\n\n3,,\"1,5\"\n,,\n",
     "\u{FEFF}sep=;\r\nTitle;;\r\n\r\n A ; B ;c;\r\n1; \"x;\";1.234,5;\r\n2;é;1.234",
     "b\ta\tc\r\"x\ry\"\t1\t2\rz\t2\t3\r\nw\t3\t4\r",
@@ -100,6 +103,8 @@ fn check<T: Debug>(seed: u64, make: impl Fn(&ReadOptions) -> Box<dyn Decoder<T>>
         options.decimal_mark = [None, Some('.'), Some(',')][rng.usize(..3)];
         options.delimiter = [None, None, Some(';'), Some(' ')][rng.usize(..4)];
     }
+    options.records = (file.starts_with(b"{\"n") && rng.bool()).then(|| "m.r".into());
+    options.columns = (rng.usize(..8) == 0).then(|| ["a", "b", "c"].map(String::from).into());
     let whole = outcome(&file, &options, &mut *make(&options), || file.len() + 2);
     let most = rng.usize(1..12);
     let pieces = outcome(&file, &options, &mut *make(&options), || rng.usize(1..=most));

@@ -5,11 +5,12 @@
 use highwater_time::BoxError;
 use memchr::memchr2;
 
-use super::framing::{Frame, Framer, Framing};
-use super::shape::Shape;
+use super::framing::{BYTE_ORDER_MARK, Frame, Framer, Framing};
+use super::json_framing::Nesting;
+use super::json_wrapper::wrapped;
+use super::record_kind::RecordKind;
 use super::{Decoder, ReadOptions};
 
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 const MOST_BYTES: usize = 1 << 20;
 /// How many lines that are not blank are searched for a header, or for a sign of the format.
 const MOST_LINES: usize = 50;
@@ -135,7 +136,7 @@ impl<'a> Head<'a> {
                 return (!self.is_complete()).then_some(Err(Stop::NeedsMore));
             };
             let line = Line { text: &rest[..frame.content], offset, lines };
-            (offset, lines) = (offset + frame.length, lines + 1);
+            (offset, lines) = (offset + frame.length, lines + frame.lines);
             if !line.text.trim_ascii().is_empty() {
                 return Some(Ok(line));
             }
@@ -148,20 +149,41 @@ impl<'a> Head<'a> {
     }
 
     /// Whether this is an array of records, or objects that span lines, and not JSON Lines.
-    pub(super) fn has_json_values(&self, record: Shape) -> Result<bool, Stop> {
+    pub(super) fn has_json_values(&self, record: RecordKind) -> Result<bool, Stop> {
         let [opener @ (b'[' | b'{'), inside @ ..] = self.after(self.bytes, b" \t\r\n")? else {
             return Ok(false);
         };
         Ok(match (opener, self.after(inside, b" \t")?.first(), record) {
             (_, Some(b'\r' | b'\n'), _) => true,
-            (b'{', ..) | (.., Shape::Sequence(_)) => false,
-            (_, Some(b'{' | b']'), _) | (.., Shape::Single) => true,
+            (b'{', ..) | (.., RecordKind::Sequence(_)) => false,
+            (_, Some(b'{' | b']'), _) | (.., RecordKind::Single) => true,
             _ => false,
         })
     }
 
-    pub(super) fn cut_as_json(&self, record: Shape) -> Result<Start, Stop> {
+    /// `names` are the members that are read from each record, as far as they are known.
+    pub(super) fn cut_as_json(&self, record: RecordKind, names: &[&str]) -> Result<Start, Stop> {
+        if let Some(path) = &self.options.records {
+            let start = self.cut_as(Framing::JsonValues)?;
+            return Ok(Start { framer: start.framer.inside(path), ..start });
+        }
+        let text = self.after(self.bytes, b" \t\r\n")?;
+        if text.starts_with(b"{") && !names.is_empty() {
+            let end = Nesting::default().end_in(text);
+            let (object, rest) = match end {
+                None if !self.is_complete() => return Err(Stop::NeedsMore),
+                _ => text.split_at(end.unwrap_or(text.len())),
+            };
+            if let Some(path) = wrapped(object, end.is_some(), names)
+                && self.after(rest, b" \t\r\n")?.is_empty()
+            {
+                return Err(Stop::from(format!(
+                    "the file is one JSON object, with an array under {path:?}; to read the \
+                     records in it, set the option `records` to that name"
+                )));
+            }
+        }
         let spans_lines = self.has_json_values(record)?;
-        self.cut_as(if spans_lines { Framing::JsonValues } else { Framing::NonBlankLines })
+        self.cut_as(if spans_lines { Framing::JsonValues } else { Framing::JsonLines })
     }
 }

@@ -1,9 +1,12 @@
-//! Finds the header of CSV, and with it the delimiter, and matches names to its columns.
+//! Finds the header of CSV and its delimiter, and matches names and rows to its columns.
+
+use std::cell::OnceCell;
 
 use highwater_time::BoxError;
 
-use super::cells::{Dialect, unquote};
-use super::framing::{FrameKind, Framing};
+use super::Fault;
+use super::cells::{Dialect, Row, Splitter};
+use super::framing::{Flaw, FrameKind, Framing};
 use super::head::{Head, Line, Start, Stop};
 use crate::error::excerpt;
 
@@ -18,13 +21,17 @@ pub(super) struct Wanted<'a> {
 }
 
 /// The names of a file's columns.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Header {
     /// Without the empty cells at the end.
     pub names: Vec<String>,
     pub dialect: Dialect,
+    /// The line as it is written.
+    pub text: Vec<u8>,
     /// The bytes and the lines up to the first row.
     end: (usize, u64),
+    /// A bit for each byte that may start a line with the names, by its lowest five bits and whether it is a letter.
+    first_bytes: OnceCell<u64>,
 }
 
 impl Header {
@@ -37,6 +44,9 @@ impl Header {
             if let (None, Some(declared)) = (&best, declared_delimiter(line.text)) {
                 delimiter = delimiter.or(Some(declared));
                 continue;
+            }
+            if let Some(columns) = &head.options.columns {
+                return Self::given(head, line, delimiter, columns).map(Some);
             }
             let header = match Self::at(head, line, delimiter, wanted.names)? {
                 Ok(header) => header,
@@ -52,7 +62,7 @@ impl Header {
                 break;
             }
             if wanted.enough <= if wanted.names.is_empty() { width } else { matches } {
-                return Ok(Some(header));
+                return header.check_lines_above(head, line).map(|()| Some(header));
             }
             let rank = (matches, width > 1 && may_be_header);
             if width > 0 && best.as_ref().is_none_or(|(_, best)| rank > *best) {
@@ -63,6 +73,69 @@ impl Header {
             (None | Some((_, (0, _))), Some(why)) => Err(format!("in the header, {why}").into()),
             (best, _) => Ok(best.map(|(header, _)| header)),
         }
+    }
+
+    /// Refuses rows above the header, as `sort` or `tac` leave them. A row is told from a title by
+    /// its width, and by a time or a long number in the same form as in the nearest row.
+    fn check_lines_above(&self, head: &Head<'_>, own: Line<'_>) -> Result<(), Stop> {
+        let mut splitter = Splitter::new(self.dialect);
+        let mut forms = |line: Line<'_>| {
+            let row = splitter.split(line.text);
+            let form = |cell: &[u8]| {
+                let form: Vec<_> = cell.iter().map(u8::is_ascii_digit).collect();
+                Some(form).filter(|form| form.iter().filter(|&&is_digit| is_digit).count() >= 6)
+            };
+            let forms: Vec<_> = row.iter().map(form).collect();
+            (row.count == self.dialect.width && forms.iter().any(Option::is_some)).then_some(forms)
+        };
+        let (mut above, mut below) = (Vec::new(), None);
+        for line in head.lines() {
+            let line = line?;
+            if line.offset < own.offset {
+                above.extend(forms(line).map(|forms| (line.lines + 1, forms)));
+            } else if above.is_empty() || line.offset >= self.end.0 {
+                below = forms(line);
+                break;
+            }
+        }
+        let Some(nearest) = below.or_else(|| Some(above.last()?.1.clone())) else { return Ok(()) };
+        above.retain(|(_, forms)| forms.iter().zip(&nearest).any(|(a, b)| a.is_some() && a == b));
+        // A label and a date, as in `Exported,2024-03-09`, have the width of two columns.
+        match above.first().filter(|_| above.len() > 2 || self.names.len() > 2) {
+            Some((line, _)) => Err(format!(
+                "line {line} looks like a row, but the header is on line {}; move the header to \
+                 the top, or name the columns with the option `columns`",
+                own.lines + 1
+            )
+            .into()),
+            None => Ok(()),
+        }
+    }
+
+    /// The header of a file that has none, and whose first row is `line`.
+    fn given(
+        head: &Head<'_>,
+        line: Line<'_>,
+        delimiter: Option<u8>,
+        names: &[String],
+    ) -> Result<Self, Stop> {
+        let mut best = None::<Dialect>;
+        let misfit = |found: Dialect| (found.width < 2, found.width.abs_diff(names.len()));
+        let only = delimiter.or((names.len() == 1).then_some(b','));
+        for &delimiter in only.as_ref().map_or(DELIMITERS, std::slice::from_ref) {
+            let found = Self::at(head, line, Some(delimiter), &[])?
+                .map_or(Dialect { delimiter, ..Dialect::default() }, |first| first.dialect);
+            best = best.filter(|&best| misfit(best) <= misfit(found)).or(Some(found));
+        }
+        let dialect = Dialect { width: names.len(), ..best.unwrap_or_default() };
+        let names = names.iter().map(|name| name.trim().to_owned()).collect();
+        Ok(Self {
+            names,
+            dialect,
+            text: Vec::new(),
+            end: (line.offset, line.lines),
+            first_bytes: OnceCell::new(),
+        })
     }
 
     /// `line` as a header, with the delimiter that gives most of `names`, and then most columns.
@@ -79,7 +152,7 @@ impl Header {
             let Some((frame, text)) = head.frame_at(line.offset, Framing::Csv(loose))? else {
                 return Ok(Err("there is no line ending within 1 MiB; check the file".into()));
             };
-            if let FrameKind::Broken(why) = frame.kind {
+            if let FrameKind::Broken(why @ Flaw::UnclosedQuote) = frame.kind {
                 flaw = Some(why.to_string());
                 continue;
             }
@@ -98,17 +171,90 @@ impl Header {
     }
 
     fn new(text: &[u8], loose: Dialect) -> Self {
-        let name = |cell| {
-            let name = String::from_utf8_lossy(unquote(cell, &mut Vec::new())).into_owned();
-            name.trim().to_owned()
-        };
-        let mut names: Vec<_> = loose.cells(text).map(name).collect();
+        let name = |cell| String::from_utf8_lossy(cell).trim().to_owned();
+        let mut splitter = Splitter::new(loose);
+        let mut names: Vec<_> = splitter.split(text).iter().map(name).collect();
         let width = names.len();
         while names.pop_if(|name| name.is_empty()).is_some() {}
-        let strict = Dialect { padded: false, ..loose };
-        let mut later = strict.cells(text).take(names.len()).skip(1);
-        let padded = names.len() > 1 && later.next().is_some_and(|cell| cell.starts_with(b" "));
-        Self { names, dialect: Dialect { padded, width, ..loose }, end: (0, 0) }
+        let mut strict = Splitter::new(Dialect { padded: false, ..loose });
+        let row = strict.split(text);
+        let padded = names.len() > 1
+            && row.get(1).is_some_and(|cell| cell.starts_with(b" ") && !row.cells[1].is_quoted);
+        Self {
+            names,
+            dialect: Dialect { padded, width, ..loose },
+            text: text.into(),
+            end: (0, 0),
+            first_bytes: OnceCell::new(),
+        }
+    }
+
+    /// Refuses a row whose cells are not under their names. One that `may_be_short` can lack the
+    /// last cells, unless it spans lines, as the rows between two stray quotes do.
+    #[inline]
+    pub fn check(&self, row: Row<'_>, raw: &[u8], may_be_short: bool) -> Result<(), Fault> {
+        let (named, width) = (self.names.len(), self.dialect.width);
+        if row.count != named {
+            let is_short = row.count < named;
+            let spans_lines = || raw.iter().any(|byte| matches!(byte, b'\r' | b'\n'));
+            let is_filled = |cell: &[u8]| !cell.trim_ascii().is_empty();
+            let may_spill = row.count > width || !self.names.iter().any(String::is_empty);
+            if may_spill && row.iter().skip(named).any(is_filled)
+                || is_short && (!may_be_short || spans_lines())
+            {
+                return Err(self.misfit(row.count));
+            }
+        }
+        // In a lone column, a value that is also the name is as likely as a second header.
+        let may_be_name = |cell: &[u8]| {
+            cell.is_empty()
+                || self.names.iter().any(|name| cell.eq_ignore_ascii_case(name.as_bytes()))
+        };
+        let class = |byte: &u8| 1_u64 << (byte & 31 | (byte & 64) >> 1);
+        let first_bytes = self.first_bytes.get_or_init(|| {
+            self.names
+                .iter()
+                .filter_map(|name| name.as_bytes().first())
+                .map(class)
+                .fold(0, |all, bit| all | bit)
+        });
+        let starts_otherwise = row
+            .get(0)
+            .and_then(<[u8]>::first)
+            .is_some_and(|byte| *byte > b' ' && class(byte) & first_bytes == 0);
+        if !starts_otherwise && named > 1 && row.iter().all(|cell| may_be_name(cell.trim_ascii())) {
+            return self.check_repeated(row);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn check_repeated(&self, row: Row<'_>) -> Result<(), Fault> {
+        let mut found: Vec<_> = row
+            .iter()
+            .take(self.names.len())
+            .map(|c| c.trim_ascii().to_ascii_lowercase())
+            .collect();
+        let mut names: Vec<_> =
+            self.names.iter().map(|n| n.as_bytes().to_ascii_lowercase()).collect();
+        if found == names {
+            return Err(Fault::NoRecord);
+        }
+        found.sort();
+        names.sort();
+        let problem = "a second header has the columns in another order; save the rows under it as \
+                       a file of their own";
+        if found == names { Err(Fault::File(problem.into())) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn misfit(&self, count: usize) -> Fault {
+        let (named, delimiter) = (self.names.len(), char::from(self.dialect.delimiter));
+        let names = if self.text.is_empty() { "option `columns`" } else { "header" };
+        Fault::from(format!(
+            "the {names} has {named} cells and this row has {count}; give every column a cell, and \
+             quote cells that hold {delimiter:?}"
+        ))
     }
 
     pub fn rows(&self, head: &Head<'_>) -> Result<Start, Stop> {
@@ -127,15 +273,7 @@ impl Header {
 
     /// The column called `name`, or else the one that differs only in letter case.
     pub fn column(&self, name: &str) -> Result<usize, BoxError> {
-        let has_exact = self.names.iter().any(|known| known == name.trim());
-        let mut found = self.names.iter().enumerate().filter(|(_, known)| {
-            if has_exact { *known == name.trim() } else { is_alike(known, name) }
-        });
-        match (found.next(), found.next()) {
-            (Some((column, _)), None) => Ok(column),
-            (Some(_), Some(_)) => Err(format!("two columns are named {name:?}; rename one").into()),
-            (None, _) => Err(self.no_column(name)),
-        }
+        find_column(&self.names, name)?.ok_or_else(|| self.no_column(name))
     }
 
     pub fn no_column(&self, name: &str) -> BoxError {
@@ -147,11 +285,26 @@ impl Header {
         }
         let advice = match &self.names[..] {
             [first, ..] if first.starts_with(['{', '[']) => "for JSON, set the option `format`",
-            _ if self.has_numbers() => "if that is a row, put a line of names above it",
+            _ if self.has_numbers() => {
+                "if that is a row, name the columns with the option `columns`"
+            }
             [_] => "if that is several names, set the option `delimiter`",
-            _ => "use one of these names",
+            _ => "use one of these names or, if that is a row, set the option `columns`",
         };
         format!("no column {name:?}: the header has {}; {advice}", names.join(", ")).into()
+    }
+}
+
+/// The column with this name or, if there is none, with it in another letter case.
+pub fn find_column(names: &[String], name: &str) -> Result<Option<usize>, BoxError> {
+    let has_exact = names.iter().any(|known| known == name.trim());
+    let mut found = names
+        .iter()
+        .enumerate()
+        .filter(|(_, known)| if has_exact { *known == name.trim() } else { is_alike(known, name) });
+    match (found.next(), found.next()) {
+        (_, Some(_)) => Err(format!("two columns are named {name:?}; rename one").into()),
+        (first, None) => Ok(first.map(|(column, _)| column)),
     }
 }
 

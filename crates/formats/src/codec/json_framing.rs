@@ -1,6 +1,6 @@
 //! Finds where a JSON value ends, in bytes that arrive in pieces. Checking it is left to decoders.
 
-use memchr::memchr3;
+use memchr::{memchr2, memchr3};
 use serde::{Deserialize, Serialize};
 
 /// How far into a value a search has come.
@@ -8,13 +8,18 @@ use serde::{Deserialize, Serialize};
 pub(super) struct Nesting {
     depth: u64,
     begun: bool,
-    is_object: bool,
+    pub is_object: bool,
     in_string: bool,
     escaped: bool,
     after_colon: bool,
 }
 
 impl Nesting {
+    /// Before a value that is known to be an object, or not.
+    pub fn before(is_object: bool) -> Self {
+        Self { is_object, ..Self::default() }
+    }
+
     /// How many of `bytes`, which follow those of the last call, belong to the value if it ends.
     pub fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
@@ -35,7 +40,7 @@ impl Nesting {
             }
             let begun = std::mem::replace(&mut self.begun, true);
             match byte {
-                b',' | b']' | b'{' | b'\r' | b'\n' if begun && self.depth == 0 => {
+                b',' | b']' | b'}' | b'{' | b'\r' | b'\n' if begun && self.depth == 0 => {
                     return Some(at - 1);
                 }
                 b' ' | b'\t' | b'\r' | b'\n' => continue,
@@ -54,5 +59,63 @@ impl Nesting {
             }
             self.after_colon = byte == b':';
         }
+    }
+}
+
+/// What may stand between two values on a line: blanks, and the bytes of a byte-order mark.
+const GAP: &[u8] = b" \t\xEF\xBB\xBF";
+
+/// The LF after the object that starts `input`, if plainly no second object comes before it.
+#[inline(always)]
+pub(super) fn lone_object_end(input: &[u8]) -> Option<usize> {
+    let mut at = input.starts_with(b"{").then_some(0)?;
+    loop {
+        at += 1 + memchr2(b'\n', b'{', &input[at + 1..])?;
+        if input[at] == b'\n' {
+            return Some(at);
+        }
+        if input[..at].iter().rfind(|byte| !GAP.contains(byte)) == Some(&b'}') {
+            return None;
+        }
+    }
+}
+
+/// Searches a line for an object, an array or a string that another of its kind follows. Any other
+/// line stays whole, so that no part of a damaged record is taken for a record.
+#[derive(Debug, Default)]
+pub(super) struct Joined {
+    searched: usize,
+    opener: Option<u8>,
+    nesting: Nesting,
+    end: Option<usize>,
+    is_over: bool,
+}
+
+impl Joined {
+    /// Where the first value ends and the second starts. `input` grows from call to call.
+    pub fn find(&mut self, input: &[u8]) -> Option<(usize, usize)> {
+        while !self.is_over {
+            let rest = &input[self.searched..];
+            match (*rest.first()?, self.opener, self.end) {
+                (_, Some(opener), None) => {
+                    // In pieces, since neither the value nor the line may end for a long way.
+                    let piece = &rest[..rest.len().min(256)];
+                    let ending = memchr2(b'\r', b'\n', piece);
+                    let end = self.nesting.end_in(&piece[..ending.unwrap_or(piece.len())]);
+                    self.searched += end.unwrap_or(piece.len());
+                    self.end = end.map(|_| self.searched);
+                    self.is_over = self.end.map_or(ending.is_some(), |end| {
+                        !matches!(&[opener, input[end - 1]], b"{}" | b"[]" | b"\"\"")
+                    });
+                }
+                (byte, ..) if GAP.contains(&byte) => self.searched += 1,
+                (byte @ (b'{' | b'[' | b'"'), None, _) => self.opener = Some(byte),
+                (byte, Some(opener), Some(end)) if byte == opener => {
+                    return Some((end, self.searched));
+                }
+                _ => self.is_over = true,
+            }
+        }
+        None
     }
 }

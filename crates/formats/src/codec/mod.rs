@@ -14,18 +14,21 @@ mod header;
 mod json_framing;
 mod json_names;
 mod json_scan;
+mod json_wrapper;
 mod options;
+mod record_kind;
 mod row;
-mod shape;
 mod single;
 mod typed;
-mod words;
 
 use highwater_time::BoxError;
 
+pub use crate::field::Value;
+pub use access_log::LogFormat;
 pub use fields::fields;
 pub use framing::{Flaw, Frame, FrameKind, Framer, FramerState};
 pub use head::{Head, Start, Stop, start};
+pub use header::find_column;
 pub use options::ReadOptions;
 pub use single::FieldDecoder;
 pub use typed::{csv, json_lines, lines, write_json_line};
@@ -37,6 +40,9 @@ pub trait Decoder<T>: Send {
 
     /// Reads one record, given without its line ending.
     fn decode(&mut self, raw: &[u8]) -> Result<T, Fault>;
+
+    /// Another for the same file, which has started already.
+    fn fork(&self) -> Box<dyn Decoder<T>>;
 }
 
 /// How far the trouble with a record reaches.
@@ -46,6 +52,8 @@ pub enum Fault {
     Record(BoxError),
     /// No record of this file can be read.
     File(BoxError),
+    /// Nothing is lost: this is the header again, where two files were joined.
+    NoRecord,
 }
 
 impl<E: Into<BoxError>> From<E> for Fault {

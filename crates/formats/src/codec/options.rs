@@ -2,7 +2,7 @@
 
 use super::cells::Dialect;
 use crate::number::DecimalMark;
-use crate::{Format, TimeOptions};
+use crate::{Format, LogFormat, TimeOptions};
 
 /// How to read files. What is `None` is found from each file.
 #[derive(Clone, Debug)]
@@ -13,6 +13,12 @@ pub struct ReadOptions {
     pub delimiter: Option<char>,
     /// What stands before the fraction in a number that is written as text.
     pub decimal_mark: Option<char>,
+    /// The names of the columns of CSV that has no header.
+    pub columns: Option<Vec<String>>,
+    /// The member of a JSON object whose array holds the records.
+    pub records: Option<String>,
+    /// The layout of access log lines, where it is not the common or the combined one.
+    pub log_format: Option<LogFormat>,
     /// The longest record, without its line ending.
     pub max_record_bytes: usize,
     /// How [`Field::time`](crate::Field::time) reads.
@@ -26,6 +32,9 @@ impl ReadOptions {
                 "the option `delimiter` is {found:?}; use an ASCII character other than a quote \
                  or a line ending"
             ));
+        }
+        if self.columns.as_ref().is_some_and(Vec::is_empty) {
+            return Err("the option `columns` is empty; give a name for each column".into());
         }
         match self.decimal_mark {
             None | Some('.' | ',') => Ok(()),
@@ -50,6 +59,9 @@ impl Default for ReadOptions {
             format: None,
             delimiter: None,
             decimal_mark: None,
+            columns: None,
+            records: None,
+            log_format: None,
             max_record_bytes: 16 << 20,
             times: TimeOptions::default(),
         }

@@ -2,11 +2,10 @@
 
 use highwater_time::BoxError;
 
-use super::access_log;
 use super::fields::{find_columns, json_columns, json_values, log_values};
 use super::json_names::KnownNames;
-use crate::number::DecimalMark;
-use crate::{DecodeError, Field, Format, TimeOptions};
+
+use crate::{DecodeError, Field, Format, LogFormat, TimeOptions};
 
 /// Reads fields by name from one record at a time, such as the payload of a message.
 ///
@@ -22,7 +21,8 @@ use crate::{DecodeError, Field, Format, TimeOptions};
 /// ```
 #[derive(Clone, Debug)]
 pub struct FieldDecoder<const N: usize> {
-    is_json: bool,
+    /// Absent for JSON.
+    log: Option<LogFormat>,
     names: [String; N],
     columns: [usize; N],
     times: TimeOptions,
@@ -31,24 +31,35 @@ pub struct FieldDecoder<const N: usize> {
 impl<const N: usize> FieldDecoder<N> {
     /// Fails for CSV, whose rows need a header, and for a name that an access log does not have.
     pub fn new(format: Format, names: [impl AsRef<str>; N]) -> Result<Self, DecodeError> {
-        let names = names.map(|name| name.as_ref().to_owned());
-        let columns = match format {
-            Format::JsonLines => json_columns(&names),
-            Format::AccessLog => find_columns(&names, access_log::column)
-                .map_err(|unknown| DecodeError::new(unknown.to_string()))?,
-            Format::Csv => {
-                let problem = "a lone CSV row has no header to name its fields; use JSON or an \
-                               access log line";
-                return Err(DecodeError::new(problem));
+        match format {
+            Format::JsonLines => {
+                let names = names.map(|name| name.as_ref().to_owned());
+                Ok(Self {
+                    log: None,
+                    columns: json_columns(&names),
+                    names,
+                    times: TimeOptions::new(),
+                })
             }
-        };
-        Ok(Self { is_json: format == Format::JsonLines, names, columns, times: TimeOptions::new() })
+            Format::AccessLog => Self::for_log(LogFormat::default(), names),
+            Format::Csv => Err(DecodeError::new(
+                "a lone CSV row has no header to name its fields; use JSON or an access log line",
+            )),
+        }
+    }
+
+    /// For access log lines in this format. Fails for a name that the format does not have.
+    pub fn for_log(log: LogFormat, names: [impl AsRef<str>; N]) -> Result<Self, DecodeError> {
+        let names = names.map(|name| name.as_ref().to_owned());
+        let columns = find_columns(&names, |name| log.column(name))
+            .map_err(|unknown| DecodeError::new(unknown.to_string()))?;
+        Ok(Self { times: log.times(TimeOptions::new()), log: Some(log), names, columns })
     }
 
     /// Sets how [`Field::time`] reads.
     #[must_use]
     pub fn times(self, times: TimeOptions) -> Self {
-        Self { times, ..self }
+        Self { times: self.log.iter().fold(times, |times, log| log.times(times)), ..self }
     }
 
     /// Hands the fields of `record` to `build`. A byte order mark and a line ending are passed over.
@@ -60,16 +71,17 @@ impl<const N: usize> FieldDecoder<N> {
         let Self { names, columns, times, .. } = self;
         let record = record.strip_prefix("\u{feff}".as_bytes()).unwrap_or(record).trim_ascii_end();
         let mut scratch = std::array::from_fn(|_| Vec::new());
-        let values = if self.is_json {
-            let known = &mut KnownNames::forgetful();
-            json_values(record, names, columns, known, &mut Vec::new(), &mut scratch)?
-        } else if record.contains(&b'\n') {
-            return Err("expected one access log line, but found several lines".into());
-        } else {
-            log_values(record, columns)?
+        let values = match &self.log {
+            None => {
+                let known = &mut KnownNames::forgetful();
+                json_values(record, names, columns, known, &mut Vec::new(), &mut scratch)?
+            }
+            Some(_) if record.contains(&b'\n') => {
+                return Err("expected one access log line, but found several lines".into());
+            }
+            Some(log) => log_values(log, record, columns)?,
         };
-        let mark = DecimalMark::LikelyPoint;
-        build(std::array::from_fn(|i| Field { name: &names[i], value: values[i], times, mark }))
+        build(std::array::from_fn(|i| Field::new(&names[i], values[i], times)))
     }
 }
 

@@ -4,11 +4,11 @@ use highwater_time::BoxError;
 use serde::Serialize;
 use serde::de::{DeserializeOwned, value};
 
-use super::cells::unquote;
+use super::cells::{Dialect, Row, Splitter};
 use super::framing::Framing;
 use super::header::{Header, Wanted};
-use super::row::{Row, RowReader};
-use super::shape::Shape;
+use super::record_kind::RecordKind;
+use super::row::RowReader;
 use super::{Decoder, Fault, Head, ReadOptions, Start, Stop};
 use crate::error::{excerpt, utf8};
 use crate::number::DecimalMark;
@@ -25,8 +25,15 @@ pub fn json_lines<T: DeserializeOwned>() -> Box<dyn Decoder<T>> {
 
 /// A decoder of CSV rows, which matches a struct's fields to the header's names.
 pub fn csv<T: DeserializeOwned>(options: &ReadOptions) -> Box<dyn Decoder<T>> {
-    let (header, names, row, scratch) = Default::default();
-    Box::new(Csv { header, names, row, scratch, mark: options.mark_in(Default::default()) })
+    let (header, names, splitter) = Default::default();
+    Box::new(Csv {
+        header,
+        names,
+        splitter,
+        mark: options.mark_in(Default::default()),
+        unknown: 0,
+        unwanted: 0,
+    })
 }
 
 /// Appends `record` as one line of JSON, or nothing if it has no JSON form.
@@ -43,6 +50,10 @@ pub fn write_json_line(record: &impl Serialize, out: &mut Vec<u8>) -> Result<(),
 struct Lines;
 
 impl Decoder<String> for Lines {
+    fn fork(&self) -> Box<dyn Decoder<String>> {
+        lines()
+    }
+
     fn start(&mut self, head: &Head<'_>) -> Result<Start, Stop> {
         head.cut_as(Framing::Lines)
     }
@@ -55,8 +66,16 @@ impl Decoder<String> for Lines {
 struct JsonLines;
 
 impl<T: DeserializeOwned> Decoder<T> for JsonLines {
+    fn fork(&self) -> Box<dyn Decoder<T>> {
+        json_lines()
+    }
+
     fn start(&mut self, head: &Head<'_>) -> Result<Start, Stop> {
-        head.cut_as_json(Shape::of::<T>())
+        let record_kind = RecordKind::of::<T>();
+        head.cut_as_json(
+            record_kind,
+            if let RecordKind::Struct(names) = record_kind { names } else { &[] },
+        )
     }
 
     fn decode(&mut self, raw: &[u8]) -> Result<T, Fault> {
@@ -77,21 +96,31 @@ struct Csv {
     /// The header's names, spelled as the type spells them.
     names: Vec<String>,
     mark: DecimalMark,
-    row: Row,
-    scratch: Vec<u8>,
+    splitter: Splitter,
+    /// A bit for each column that is no field of the struct. They are unwanted once it has taken a row
+    /// with them.
+    unknown: u64,
+    unwanted: u64,
 }
 
 impl<T: DeserializeOwned> Decoder<T> for Csv {
+    fn fork(&self) -> Box<dyn Decoder<T>> {
+        let (header, names) = (self.header.clone(), self.names.clone());
+        Box::new(Self { splitter: Splitter::new(header.dialect), header, names, ..*self })
+    }
+
     fn start(&mut self, head: &Head<'_>) -> Result<Start, Stop> {
-        let wanted = match Shape::of::<T>() {
+        let record_kind = RecordKind::of::<T>();
+        let wanted = match record_kind {
             // Not all of them, since some may be optional or aliases.
-            Shape::Struct(names) => Wanted { names, enough: names.len().clamp(1, 2) },
-            Shape::Sequence(enough @ 1..) => Wanted { names: &[], enough },
-            Shape::Single => Wanted { names: &[], enough: 1 },
-            Shape::Sequence(0) | Shape::Other => Wanted { names: &[], enough: 2 },
+            RecordKind::Struct(names) => Wanted { names, enough: names.len().clamp(1, 2) },
+            RecordKind::Sequence(enough @ 1..) => Wanted { names: &[], enough },
+            RecordKind::Single => Wanted { names: &[], enough: 1 },
+            RecordKind::Sequence(0) | RecordKind::Other => Wanted { names: &[], enough: 2 },
         };
         self.header = Header::find(head, wanted)?.unwrap_or_default();
         self.mark = head.options.mark_in(self.header.dialect);
+        self.splitter = Splitter::new(self.header.dialect);
         self.names.clone_from(&self.header.names);
         for name in wanted.names.iter().filter(|name| self.header.matches(&[name]) > 0) {
             let known = &mut self.names[self.header.column(name)?];
@@ -99,95 +128,98 @@ impl<T: DeserializeOwned> Decoder<T> for Csv {
                 *known = (*name).to_owned();
             }
         }
+        if let RecordKind::Struct(fields) = record_kind {
+            self.unknown = self
+                .names
+                .iter()
+                .take(64)
+                .rev()
+                .fold(0, |bits, name| bits << 1 | u64::from(!fields.contains(&&**name)));
+        }
+        if let [first, ..] = wanted.names
+            && !self.names.is_empty()
+            && self.header.matches(wanted.names) == 0
+        {
+            return Err(self.header.no_column(first).into());
+        }
+        if !self.header.text.is_empty() && self.header_is_row::<T>(record_kind) {
+            return Err(Stop::from(format!(
+                "the header {} looks like a row; name the columns with the option `columns` (a line \
+                 that holds those names is passed over)",
+                excerpt(&self.header.text)
+            )));
+        }
         self.header.rows(head)
     }
 
     fn decode(&mut self, raw: &[u8]) -> Result<T, Fault> {
-        let (named, width) = (self.names.len(), self.header.dialect.width);
-        let mut cells = self.header.dialect.cells(raw);
-        self.row.clear();
-        for cell in cells.by_ref().take(width) {
-            self.row.push(unquote(cell, &mut self.scratch));
+        let mut row = self.splitter.split(raw);
+        self.header.check(row, raw, false)?;
+        while row.cells.len() > self.names.len() && row.get(row.cells.len() - 1) == Some(b"") {
+            row.cells = &row.cells[..row.cells.len() - 1];
         }
-        if self.row.len() < named || cells.any(|cell| !unquote(cell, &mut self.scratch).is_empty())
-        {
-            return Err(format!(
-                "the header has {named} cells and this row has {}; give every column a cell, and \
-                 quote cells that hold {:?}",
-                self.header.dialect.cells(raw).count(),
-                char::from(self.header.dialect.delimiter),
-            )
-            .into());
-        }
-        self.row.trim_to(named);
-        let mut reader = RowReader::new(&self.row, &self.names, self.mark);
-        T::deserialize(&mut reader).map_err(|error| self.explain(&error, reader.current))
+        read(row, (&self.names, self.unwanted), self.mark)
+            .inspect(|_| self.unwanted = self.unknown)
+            .map_err(|(error, at)| explain(&self.header, row, &error, at))
     }
 }
 
 impl Csv {
-    #[cold]
-    fn explain(&self, error: &value::Error, column: Option<usize>) -> Fault {
-        let message = error.to_string();
-        // Only serde knows which of a type's fields are required, and it tells only in words.
-        if let (None, Some(name)) = (column, message.strip_prefix("missing field `")) {
-            return Fault::File(self.header.no_column(name.trim_end_matches('`')));
-        }
-        match column.and_then(|at| Some((self.header.names.get(at)?, self.row.get(at)?))) {
-            Some((name, text)) => {
-                format!("column {} is {}: {message}", excerpt(name.as_bytes()), excerpt(text))
-                    .into()
+    /// With no names to go by, a number or a time marks a row, and so does a line that is a `T`
+    /// where mere words are not. The keys of a map may be years, but hardly the first.
+    fn header_is_row<T: DeserializeOwned>(&mut self, record_kind: RecordKind) -> bool {
+        let is_value = |name: &String| {
+            let is_part = |c: char| !c.is_alphabetic() || "eETZUC".contains(c);
+            name.trim_start_matches(['-', '+', '.']).starts_with(|c: char| c.is_ascii_digit())
+                && name.chars().all(is_part)
+        };
+        let Dialect { delimiter, width, .. } = self.header.dialect;
+        let mut is_record =
+            |line| read::<T>(self.splitter.split(line), (&self.names, 0), self.mark).is_ok();
+        let words = [b'?', delimiter].repeat(width);
+        match record_kind {
+            RecordKind::Struct(_) => false,
+            RecordKind::Other => self.header.names.first().is_some_and(is_value),
+            RecordKind::Sequence(_) | RecordKind::Single => {
+                self.header.names.iter().any(is_value)
+                    || is_record(&self.header.text) && !is_record(&words)
             }
-            None => message.into(),
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[derive(Debug, PartialEq, serde::Deserialize)]
-    struct Trip {
-        zone: String,
-        fare: u32,
-        tip: Option<u32>,
-    }
-
-    fn under(header: &[u8]) -> Box<dyn Decoder<Trip>> {
-        let options = ReadOptions::default();
-        let mut decoder = csv(&options);
-        crate::codec::start(header, true, &options, &mut *decoder).unwrap();
-        decoder
-    }
-
-    fn fault(decoder: &mut dyn Decoder<Trip>, raw: &str) -> String {
-        match decoder.decode(raw.as_bytes()).unwrap_err() {
-            Fault::Record(cause) => format!("record: {cause}"),
-            Fault::File(cause) => format!("file: {cause}"),
+/// An error comes with its column. Only `T` knows which cells are times, so one that ends in
+/// ` UTC` is respelled once it has been refused.
+#[inline]
+fn read<T: DeserializeOwned>(
+    row: Row<'_>,
+    (names, unwanted): (&[String], u64),
+    mark: DecimalMark,
+) -> Result<T, (value::Error, Option<usize>)> {
+    let mut in_utc = Vec::new();
+    loop {
+        let mut reader = RowReader::new(row, names, mark, &in_utc);
+        reader.unwanted = unwanted;
+        let outcome = T::deserialize(&mut reader);
+        let is_utc = |at| row.get(at).is_some_and(|cell| cell.ends_with(b" UTC"));
+        match (outcome, reader.current) {
+            (Err(_), Some(at)) if is_utc(at) && !in_utc.contains(&at) => in_utc.push(at),
+            (outcome, column) => return outcome.map_err(|error| (error, column)),
         }
     }
+}
 
-    #[test]
-    fn csv_columns_are_matched_by_name() {
-        let mut decoder = under(b"fare,other,zone");
-        let trip = Trip { zone: "007, \"x\"".into(), fare: 5, tip: None };
-        assert_eq!(decoder.decode(b"5,,\"007, \"\"x\"\"\",,").unwrap(), trip);
-        assert!(fault(&mut *decoder, "x,,a").starts_with("record: column \"fare\" is \"x\": "));
-        assert!(fault(&mut *decoder, "5,,a,b").starts_with("record: the header has 3 cells"));
-        assert!(fault(&mut *decoder, "5,").starts_with("record: the header has 3 cells"));
+#[cold]
+fn explain(header: &Header, row: Row<'_>, error: &value::Error, column: Option<usize>) -> Fault {
+    let message = error.to_string();
+    // Only serde knows which of a type's fields are required, and it tells only in words.
+    if let (None, Some(name)) = (column, message.strip_prefix("missing field `")) {
+        return Fault::File(header.no_column(name.trim_end_matches('`')));
     }
-
-    #[test]
-    fn a_missing_column_is_the_fault_of_the_file() {
-        let mut decoder = under(b"Fair,zone");
-        let error = fault(&mut *decoder, "5,a");
-        assert!(error.starts_with("file: no column \"fare\": the header has \"Fair\""), "{error}");
-    }
-
-    #[test]
-    fn a_json_error_claims_no_line_number() {
-        let error = fault(&mut *json_lines(), r#"{"zone":"a"}"#);
-        assert_eq!(error, "record: missing field `fare` at byte 12");
+    match column.and_then(|at| Some((header.names.get(at)?, row.get(at)?))) {
+        Some((name, text)) => {
+            format!("column {} is {}: {message}", excerpt(name.as_bytes()), excerpt(text)).into()
+        }
+        None => message.into(),
     }
 }

@@ -1,14 +1,19 @@
 //! Reads numbers as times since the epoch, exactly.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use highwater_time::Timestamp;
+use jiff::fmt::strtime;
 
 use super::refusal::Refusal;
 use super::unit::EpochUnit;
-use super::written::{epoch_days, number};
+use crate::words::whole_number;
+
+/// The nanoseconds for which a unit is inferred: the years 1980 to 2099.
+const PLAUSIBLE: Range<i64> = 315_532_800_000_000_000..4_102_444_800_000_000_000;
 
 /// What becomes of a bare number.
 #[derive(Clone, Debug, Default)]
@@ -23,15 +28,13 @@ impl Epoch {
     /// As [`read`](Self::read), for digits alone where no date or error has to be dealt with.
     #[inline]
     pub fn read_plain(&self, text: &[u8]) -> Option<Timestamp> {
-        if !matches!(text, [b'1'..=b'9', ..]) || text.len() > 19 || is_as_long_as_a_date(text) {
+        if !matches!(text, [b'1'..=b'9', ..]) {
             return None;
         }
-        let count = text.iter().try_fold(0, |count: u64, byte| {
-            byte.is_ascii_digit().then(|| count * 10 + u64::from(byte - b'0'))
-        })?;
+        let count = whole_number(text, text.len())?;
         const POWERS: [i64; 4] = [1, 1_000, 1_000_000, 1_000_000_000];
         let in_unit = |unit: EpochUnit| {
-            let nanos = i64::try_from(count).ok()?.checked_mul(POWERS[unit.scale() as usize / 3]);
+            let nanos = i64::try_from(count).ok()?.checked_mul(POWERS[unit.scale()? as usize / 3]);
             nanos.map(Timestamp::from_nanos)
         };
         match self {
@@ -39,20 +42,36 @@ impl Epoch {
             Self::Fixed(unit) => in_unit(*unit),
             Self::Inferred(inference) => {
                 let unit = EpochUnit::of_digits(text.len() as i64);
-                in_unit(unit).inspect(|_| inference.met(unit))
+                // Digits that spell a date start with 19 or more.
+                let at = in_unit(unit).filter(|at| PLAUSIBLE.contains(&at.as_nanos()));
+                at.filter(|_| !matches!(text, [b'1', b'9', ..] | [b'2'..=b'3', ..]))
+                    .inspect(|_| inference.met(unit))
             }
         }
     }
 
+    pub fn is_spreadsheet_days(&self) -> bool {
+        matches!(self, Self::Fixed(EpochUnit::SpreadsheetDays))
+    }
+
     pub fn read(&self, number: &Decimal<'_>) -> Result<Timestamp, Refusal> {
-        match self {
-            Self::Fixed(unit) => number.in_unit(*unit),
-            _ if number.spells_a_date() => Err(Refusal::DateOrNumber),
-            Self::Refused => Err(Refusal::NoEpochUnit),
-            Self::Inferred(inference) => {
-                let unit = EpochUnit::of_digits(number.whole_digits());
-                number.in_unit(unit).inspect(|_| inference.met(unit))
+        if let Self::Fixed(unit) = self {
+            return number.in_unit(*unit);
+        }
+        if let Some(format) = number.date_format() {
+            return Err(Refusal::DateOrNumber(format));
+        }
+        let unit = EpochUnit::of_digits(number.whole_digits());
+        let at = number.in_unit(unit).ok().filter(|at| PLAUSIBLE.contains(&at.as_nanos()));
+        let is_padded = matches!(number.whole, [b'0', _, ..]);
+        match (self, at) {
+            _ if number.whole_digits() == 5 && !is_padded => Err(Refusal::DayNumber),
+            (Self::Inferred(inference), Some(at)) if !is_padded => {
+                inference.met(unit);
+                Ok(at)
             }
+            (Self::Inferred(_), _) => Err(Refusal::Implausible),
+            _ => Err(Refusal::NoEpochUnit),
         }
     }
 }
@@ -84,7 +103,7 @@ impl fmt::Debug for Inference {
 }
 
 /// A number such as `-12.5e3`, with its digits as they were written.
-pub(super) struct Decimal<'a> {
+pub(crate) struct Decimal<'a> {
     is_negative: bool,
     whole: &'a [u8],
     fraction: &'a [u8],
@@ -124,14 +143,36 @@ impl<'a> Decimal<'a> {
         first.map_or(0, |zeros| self.whole.len() as i64 - zeros as i64 + self.exponent)
     }
 
-    /// `20240309`, perhaps with `1730` or `173000` after it. Ten digits are left out: those are
-    /// the epoch seconds of the 2030s.
-    fn spells_a_date(&self) -> bool {
-        let part = |range| number(&self.whole[range]).unwrap_or(0);
-        is_as_long_as_a_date(self.whole)
-            && (self.is_negative, self.exponent) == (false, 0)
-            && (1900..2100).contains(&part(0..4))
-            && epoch_days([part(0..4), part(4..6), part(6..8)]).is_some()
+    /// Writes the number as an integer, if it is one of a sane length.
+    pub fn write_integer(&self, text: &mut Vec<u8>) -> Option<()> {
+        let length = usize::try_from(self.whole_digits()).ok().filter(|&length| length <= 309)?;
+        let mut digits = self.digits().skip_while(|&digit| digit == 0);
+        text.clear();
+        text.extend((self.is_negative && length > 0).then_some(b'-'));
+        text.extend((0..length).map(|_| b'0' + digits.next().unwrap_or(0)));
+        text.extend((length == 0).then_some(b'0'));
+        digits.all(|digit| digit == 0).then_some(())
+    }
+
+    /// A format in which the digits spell a date.
+    fn date_format(&self) -> Option<&'static str> {
+        let formats: &[_] = match self.whole {
+            _ if self.is_negative || self.exponent != 0 => &[],
+            [_, _, _, _, _, _] => &["%y%m%d", "%m%d%y", "%d%m%y"],
+            [b'1', b'9', ..] | [b'2', b'0', ..] => match self.whole.len() {
+                8 => &["%Y%m%d"],
+                10 => &["%Y%m%d%H", "%y%m%d%H%M"],
+                12 => &["%Y%m%d%H%M"],
+                14 => &["%Y%m%d%H%M%S"],
+                15.. => &["%Y%m%d%H%M%S%f"],
+                _ => &[],
+            },
+            [b'2' | b'3', ..] if self.whole.len() == 10 => &["%y%m%d%H%M"],
+            _ => &[],
+        };
+        let fits =
+            |format: &&str| strtime::parse(format, self.whole).is_ok_and(|t| t.to_date().is_ok());
+        formats.iter().copied().find(fits)
     }
 
     fn in_unit(&self, unit: EpochUnit) -> Result<Timestamp, Refusal> {
@@ -140,7 +181,7 @@ impl<'a> Decimal<'a> {
 
     /// Rounded down, as the digits of a clock time are.
     fn nanos(&self, unit: EpochUnit) -> Option<i64> {
-        let mut places = self.whole.len() as i64 + self.exponent + unit.scale();
+        let mut places = self.whole.len() as i64 + self.exponent + unit.scale()?;
         let (mut size, mut has_remainder) = (0_u64, false);
         for digit in self.digits() {
             if places > 0 {
@@ -156,10 +197,6 @@ impl<'a> Decimal<'a> {
         let size = i128::from(size);
         (if self.is_negative { -size - i128::from(has_remainder) } else { size }).try_into().ok()
     }
-}
-
-fn is_as_long_as_a_date(digits: &[u8]) -> bool {
-    matches!(digits.len(), 8 | 12 | 14)
 }
 
 fn sign(text: &[u8]) -> (bool, &[u8]) {

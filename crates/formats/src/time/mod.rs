@@ -1,25 +1,28 @@
 //! Reads the times found in files.
 
 mod epoch;
+mod layout;
 mod pattern;
+mod quick;
 mod refusal;
-mod relatives;
+mod spreadsheet;
 #[cfg(test)]
 mod tests;
 mod unit;
-mod written;
 mod zone;
 
 use std::sync::Arc;
 
 use highwater_time::Timestamp;
-use jiff::tz::TimeZone;
+use jiff::civil::{Date, Time, date};
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
 
-use self::epoch::{Decimal, Epoch, Inference};
+pub(crate) use self::epoch::Decimal;
+use self::epoch::{Epoch, Inference};
 use self::pattern::{Parsed, Pattern};
 use self::refusal::Refusal;
 pub use self::unit::EpochUnit;
-use self::written::Written;
 pub use self::zone::RepeatedTime;
 use crate::error::DecodeError;
 
@@ -34,6 +37,7 @@ use crate::error::DecodeError;
 /// | English month names | `March 9, 2024 5:30 PM`, `Sat Mar  9 17:30:00 2024` | |
 /// | access log | `09/Mar/2024:17:30:00 +0100` | |
 /// | time since the epoch | `1710005400`, `1710005400250.5`, `1.7100054e9` | [`epoch_unit`] or [`infer_epoch_unit`] |
+/// | spreadsheet days | `45360.72917` | [`epoch_unit`] |
 /// | anything else | `03/04/2024`, `20240309` | [`format`] |
 ///
 /// A time without an offset is in UTC, or in the [`zone`](Self::zone). Blanks around a time are
@@ -71,9 +75,9 @@ impl TimeOptions {
         Self { epoch: Epoch::Fixed(unit), ..self }
     }
 
-    /// Takes each bare number's unit from its magnitude: seconds below 10¹¹, milliseconds below
-    /// 10¹⁴, microseconds below 10¹⁷, and nanoseconds from there on. That is right for every time
-    /// from April 1973 on. Digits that spell a date, as `20240309` does, are refused.
+    /// Reads a bare number in the unit, from seconds to nanoseconds, that puts it in the years 1980
+    /// to 2099. Other numbers are refused, as are digits that start with a zero or spell a date, as
+    /// `2024030917` does.
     ///
     /// `notify` runs once for each unit, on the thread that first meets it. Clones of these options
     /// share that memory.
@@ -96,7 +100,7 @@ impl TimeOptions {
     /// | date | `%Y`, `%y` (1969 to 2068), `%m`, `%b`, `%B`, `%d`, `%j`, `%a`, `%A`, `%F` |
     /// | clock | `%H`, `%I` with `%p`, `%M`, `%S`, `%T`, `%f`, `%.f` (an optional fraction) |
     /// | zone | `%z` (`+0100`), `%:z` (`+01:00`), `%Q` (`Europe/Berlin`) |
-    /// | other | `%s` (epoch seconds), `%%` |
+    /// | other | `%s` (epoch seconds, with no date or clock beside it), `%%` |
     ///
     /// # Errors
     ///
@@ -150,13 +154,24 @@ impl TimeOptions {
         instant.to_zoned_datetime(zone).strftime(format).to_string()
     }
 
+    /// Reads what a log format says of its time, unless a format is set. A layout that cannot be
+    /// read back leaves the forms that need none.
+    pub(crate) fn or_layout(self, layout: &str) -> Self {
+        match layout {
+            "msec" => self.epoch_unit(EpochUnit::Milliseconds),
+            "usec" => self.epoch_unit(EpochUnit::Microseconds),
+            _ => Self { pattern: self.pattern.or_else(|| Pattern::new(layout).ok()), ..self },
+        }
+    }
+
     pub(crate) fn parse_bytes(&self, text: &[u8]) -> Result<Timestamp, DecodeError> {
         if self.pattern.is_none() {
-            if let Some(at) = written::rfc_3339(text).and_then(|time| self.place_plain(time)) {
-                return Ok(at);
-            }
-            if let Some(at) = written::access_log(text).and_then(|time| self.place_plain(time)) {
-                return Ok(at);
+            if let Some(time) = quick::parse(text) {
+                return match time.offset.or(self.zone.is_none().then_some(Offset::UTC)) {
+                    Some(offset) => time.at(offset),
+                    None => self.place(time, self.zone.as_ref()),
+                }
+                .map_err(|why| why.of(text));
             }
             if let Some(at) = self.epoch.read_plain(text) {
                 return Ok(at);
@@ -165,12 +180,30 @@ impl TimeOptions {
         self.parse_any_form(text)
     }
 
-    /// As [`place`](Self::place), where no zone, leap second or error has to be dealt with.
-    #[inline(always)]
-    fn place_plain(&self, time: Written) -> Option<Timestamp> {
-        let east = time.seconds_east.or(self.zone.is_none().then_some(0))?;
-        let nanos = (time.local_seconds()? - east).checked_mul(1_000_000_000)?;
-        nanos.checked_add(time.nanos).map(Timestamp::from_nanos)
+    /// Reads a date and a time of day as one text, with a space between them.
+    pub(crate) fn parse_pair(&self, day: &[u8], clock: &[u8]) -> Result<Timestamp, DecodeError> {
+        let (mut day, mut clock) = (day.trim_ascii().to_vec(), clock.trim_ascii().to_vec());
+        if self.pattern.is_none() {
+            if self.epoch.is_spreadsheet_days() {
+                let local = |text: &[u8]| spreadsheet::local_time(text);
+                if let Some(time) = local(&day).filter(|time| time.date() >= FIRST_SPREADSHEET_DAY)
+                {
+                    day = time.to_string().into();
+                }
+                if let Some(time) = local(&clock).filter(|time| time.date() == date(1899, 12, 30)) {
+                    clock = time.time().to_string().into();
+                }
+            } else if day.len() != "20240309".len() && Decimal::parse(&day).is_some() {
+                self.parse_any_form(&day)?;
+            }
+            // Exports often write a date as its midnight.
+            if let Some(time) = quick::parse(&day)
+                && (time.clock, time.offset) == (Some(Time::midnight()), None)
+            {
+                day = time.date.to_string().into();
+            }
+        }
+        self.parse_bytes(&[day, clock].join(&b' '))
     }
 
     #[inline(never)]
@@ -185,34 +218,58 @@ impl TimeOptions {
                 Parsed::Local(time, zone) => self.place(time, zone.as_ref().or(self.zone.as_ref())),
             };
         }
-        match Decimal::parse(text) {
-            Some(number) => self.epoch.read(&number),
-            None => self.place(relatives::parse(text)?, self.zone.as_ref()),
-        }
+        let days =
+            self.epoch.is_spreadsheet_days().then(|| spreadsheet::local_time(text)).flatten();
+        let time = if let Some(local) = days.filter(|time| time.date() >= FIRST_SPREADSHEET_DAY) {
+            let clock = Some(local.time()).filter(|&clock| clock != Time::midnight());
+            Written { date: local.date(), clock, offset: None, is_leap_second: false }
+        } else if let Some(number) = Decimal::parse(text) {
+            return self.epoch.read(&number);
+        } else {
+            layout::parse(text)?
+        };
+        self.place(time, self.zone.as_ref())
     }
 
-    fn place(&self, mut time: Written, zone: Option<&TimeZone>) -> Result<Timestamp, Refusal> {
-        let mut is_leap_second = false;
-        if let Some([_, _, second @ 60]) = &mut time.clock {
-            (*second, is_leap_second) = (59, true);
-        }
-        let local = time.local_seconds().ok_or(Refusal::NoSuchTime)?;
-        let east = match (time.seconds_east, zone) {
-            (Some(east), _) => east,
-            (None, Some(zone)) => zone::seconds_east(zone, local, &time, self.repeated)?,
-            (None, None) => 0,
-        };
+    fn place(&self, time: Written, zone: Option<&TimeZone>) -> Result<Timestamp, Refusal> {
+        let at = time.at(match (time.offset, zone) {
+            (None, Some(zone)) => zone::offset(zone, &time, self.repeated)?,
+            (offset, _) => offset.unwrap_or(Offset::UTC),
+        })?;
         // Leap seconds come only at the end of a day in UTC.
-        if is_leap_second && (local - east + 1) % 86_400 != 0 {
+        if time.is_leap_second && (at.as_nanos().div_euclid(1_000_000_000) + 1) % 86_400 != 0 {
             return Err(Refusal::NoSuchTime);
         }
-        timestamp(local - east, time.nanos)
+        Ok(at)
     }
 }
 
-#[inline]
-fn timestamp(seconds: i64, nanos: i64) -> Result<Timestamp, Refusal> {
-    in_range(i128::from(seconds) * 1_000_000_000 + i128::from(nanos))
+/// Spreadsheets disagree on the days before it, as Excel counts a 29 February 1900.
+const FIRST_SPREADSHEET_DAY: Date = date(1900, 3, 1);
+
+/// A time as it was written, before a zone is applied.
+#[derive(Clone, Copy)]
+struct Written {
+    date: Date,
+    /// `None` for a date alone.
+    clock: Option<Time>,
+    offset: Option<Offset>,
+    /// Whether the second was 60, for which `clock` has 59.
+    is_leap_second: bool,
+}
+
+impl Written {
+    fn of(parts: &BrokenDownTime) -> Result<Self, jiff::Error> {
+        let (date, clock) = (parts.to_date()?, parts.to_time()?);
+        let clock = parts.hour().map(|_| clock);
+        Ok(Self { date, clock, offset: parts.offset(), is_leap_second: false })
+    }
+
+    #[inline(always)]
+    fn at(&self, offset: Offset) -> Result<Timestamp, Refusal> {
+        let local = self.date.to_datetime(self.clock.unwrap_or(Time::midnight()));
+        in_range(offset.to_timestamp(local).map_err(|_| Refusal::OutOfRange)?.as_nanosecond())
+    }
 }
 
 #[inline]

@@ -4,8 +4,7 @@ use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
 use super::refusal::Refusal;
-use super::written::Written;
-use super::zone;
+use super::{Written, zone};
 use crate::DecodeError;
 
 /// A format that is known to fix a time.
@@ -23,7 +22,7 @@ impl Pattern {
     /// Tries the format by writing a time in it and reading that back.
     pub fn new(format: &str) -> Result<Self, DecodeError> {
         const SAMPLE: jiff::Timestamp = jiff::Timestamp::constant(1_732_382_156, 123_456_789);
-        const SAMPLE_HOUR: i64 = 17;
+        const SAMPLE_HOUR: i8 = 17;
         let refuse = |why: &str| {
             DecodeError::new(format!(
                 "cannot use the time format {format:?}: {why}; one that works is \
@@ -35,13 +34,20 @@ impl Pattern {
         if directives.matches("%m").count() + directives.matches("%F").count() > 1 {
             return Err(refuse("it has the month twice (%m is the month, %M the minute)"));
         }
+        let letters = || {
+            directives.split('%').skip(1).filter_map(|d| d.chars().find(char::is_ascii_alphabetic))
+        };
+        if letters().any(|letter| letter == 's') && letters().any(|letter| !"sfNz".contains(letter))
+        {
+            return Err(refuse("%s is the seconds since 1970, and %S the second of a minute"));
+        }
         let sample = strtime::format(&pattern.0, &SAMPLE.to_zoned_datetime(TimeZone::UTC))
             .map_err(|error| refuse(&error.to_string()))?;
         match pattern.parse(sample.trim_ascii().as_bytes()) {
             Err(Refusal::Mismatch { cause, .. }) => Err(refuse(&cause)),
             Err(why) => Err(refuse(&why.to_string())),
-            Ok(Parsed::Local(Written { clock: Some([hour, ..]), .. }, _))
-                if hour != SAMPLE_HOUR =>
+            Ok(Parsed::Local(Written { clock: Some(clock), .. }, _))
+                if clock.hour() != SAMPLE_HOUR =>
             {
                 Err(refuse("a 12-hour clock needs %p, for AM or PM"))
             }
@@ -62,16 +68,7 @@ impl Pattern {
             let fraction = if is_negative { -fraction } else { fraction };
             return Ok(Parsed::Instant(i128::from(instant.as_second()) * 1_000_000_000 + fraction));
         }
-        let (date, clock) =
-            (parts.to_date().map_err(mismatch)?, parts.to_time().map_err(mismatch)?);
-        let time = Written {
-            date: [date.year().into(), date.month().into(), date.day().into()],
-            clock: parts
-                .hour()
-                .map(|_| [clock.hour(), clock.minute(), clock.second()].map(i64::from)),
-            nanos: clock.subsec_nanosecond().into(),
-            seconds_east: parts.offset().map(|offset| offset.seconds().into()),
-        };
+        let time = Written::of(&parts).map_err(mismatch)?;
         Ok(Parsed::Local(time, parts.iana_time_zone().map(zone::named).transpose()?))
     }
 }

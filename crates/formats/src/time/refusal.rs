@@ -14,7 +14,9 @@ pub(super) enum Refusal {
     OutOfRange,
     OutOfRangeIn(EpochUnit),
     NoEpochUnit,
-    DateOrNumber,
+    DateOrNumber(&'static str),
+    DayNumber,
+    Implausible,
     Skipped(String),
     Repeated(String),
     NoSuchZone(String),
@@ -42,7 +44,7 @@ impl fmt::Display for Refusal {
             Self::DayOrMonthFirst => write!(
                 f,
                 "the order of day, month and year is never guessed; {FORMAT} such as \
-                 \"%d/%m/%Y %H:%M\" or \"%m/%d/%Y %H:%M\""
+                 \"%d.%m.%Y %H:%M:%S\" or \"%m/%d/%Y %H:%M\""
             ),
             Self::NoSuchTime => f.write_str("there is no such date or time"),
             Self::WrongWeekday => f.write_str("that date falls on another day of the week"),
@@ -52,6 +54,12 @@ impl fmt::Display for Refusal {
                  abbreviation out, and the zone (TimeOptions::zone)"
             ),
             Self::OutOfRange => f.write_str(RANGE),
+            Self::OutOfRangeIn(EpochUnit::SpreadsheetDays) => {
+                write!(
+                    f,
+                    "spreadsheet days run from 61 (March 1900); {UNIT} that fits, or {FORMAT}"
+                )
+            }
             Self::OutOfRangeIn(unit) => {
                 write!(f, "{RANGE}, and as {unit} it lies outside; {UNIT} that fits, or {FORMAT}")
             }
@@ -60,10 +68,21 @@ impl fmt::Display for Refusal {
                 "a bare number has no unit; {UNIT} or have it inferred \
                  (TimeOptions::infer_epoch_unit)"
             ),
-            Self::DateOrNumber => write!(
+            Self::DateOrNumber(format) => write!(
                 f,
-                "it could be a date or a time since the epoch; {FORMAT} such as \"%Y%m%d\", or \
+                "it could be a date or a time since the epoch; {FORMAT} such as {format:?}, or \
                  {UNIT}"
+            ),
+            Self::DayNumber => {
+                write!(
+                    f,
+                    "it could be a spreadsheet's day number; if so, {UNIT} as spreadsheet days"
+                )
+            }
+            Self::Implausible => write!(
+                f,
+                "in no unit is it a time since the epoch in the years 1980 to 2099; {UNIT}, or \
+                 {FORMAT}"
             ),
             Self::Skipped(zone) => write!(
                 f,

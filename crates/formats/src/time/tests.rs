@@ -113,7 +113,7 @@ fn what_is_not_a_time_is_refused_with_the_reason() {
         ("2024-03/09", "expected RFC 3339"),
         ("2024-03-09T17:30:00.Z", "expected RFC 3339"),
         ("2024-03-09T17:30.5", "expected RFC 3339"),
-        ("2024-03-09T17:30:00 PM", "expected RFC 3339"),
+        ("2024-03-09T17:30:00 PM", "no such date or time"),
         ("2024-03-09T05:30:00+01:00 PM", "expected RFC 3339"),
         ("2024-03-09T17:30:00+24:00", "expected RFC 3339"),
         ("09/Mrz/2024:17:30:00", "expected RFC 3339"),
@@ -195,16 +195,73 @@ fn each_inferred_unit_is_told_once_among_all_clones() {
     let told = Arc::new(Mutex::new(Vec::new()));
     let log = told.clone();
     let options = TimeOptions::new().infer_epoch_unit(move |unit| log.lock().unwrap().push(unit));
-    refuses(&options, "1e30", "as nanoseconds");
+    refuses(&options, "1e30", "in no unit");
     for text in ["20240309", "202403091730", "20240309173000"] {
         refuses(&options, text, "a date or a time since the epoch");
     }
     for text in ["1710005400000", "1710005400", "1.7100054e12", "17100054e8", "0.17100054e19"] {
         reads(&options.clone(), text, "2024-03-09T17:30:00Z");
     }
-    reads(&options, "100000000000", "1973-03-03T09:46:40Z");
-    reads(&options, "0", "1970-01-01T00:00:00Z");
+    reads(&options, "315532800000", "1980-01-01T00:00:00Z");
     assert_eq!(*told.lock().unwrap(), [Milliseconds, Seconds, Microseconds, Nanoseconds]);
+}
+
+#[test]
+fn an_unlikely_epoch_time_is_refused_with_the_option_that_reads_it() {
+    let inferred = TimeOptions::new().infer_epoch_unit(|_| ());
+    for (text, format) in [
+        ("2024010106", "%Y%m%d%H"),
+        ("2401010630", "%y%m%d%H%M"),
+        ("061320", "%m%d%y"),
+        ("19991231", "%Y%m%d"),
+        ("20240101063000250", "%Y%m%d%H%M%S%f"),
+    ] {
+        refuses(&inferred, text, &format!("(TimeOptions::format) such as {format:?}"));
+        assert!(in_format(format).parse(text).is_ok(), "{text}");
+    }
+    refuses(&inferred, "45292.25", "(TimeOptions::epoch_unit) as spreadsheet days");
+    for text in ["0", "17", "3.5", "-1710005400", "01710005400", "13062020", "240101063000"] {
+        refuses(&inferred, text, "TimeOptions::epoch_unit");
+    }
+    reads(&inferred, "2000000000", "2033-05-18T03:33:20Z");
+}
+
+#[test]
+fn spreadsheet_days_are_local_and_round_as_their_digits_allow() {
+    let days = in_zone("Europe/Berlin").epoch_unit(SpreadsheetDays);
+    for (text, expected) in [
+        ("45292", "2023-12-31T23:00:00Z"),
+        ("45474,25", "2024-07-01T04:00:00Z"),
+        ("45292.04167", "2024-01-01T00:00:00Z"),
+        ("45292.041666666664", "2024-01-01T00:00:00Z"),
+        ("45292.04166956018", "2024-01-01T00:00:00.25Z"),
+    ] {
+        assert_eq!(days.parse(text), Ok(expected.parse().unwrap()), "{text}");
+    }
+    for text in ["0.5", "60", "-1", "1710005400"] {
+        refuses(&days, text, "spreadsheet days run from");
+    }
+    refuses(&days, "45382.1", "skipped");
+}
+
+#[test]
+fn a_date_and_a_time_of_day_are_read_together() {
+    let berlin = in_zone("Europe/Berlin");
+    let days = berlin.clone().epoch_unit(SpreadsheetDays);
+    for (options, date, clock) in [
+        (&berlin, "2024-03-09", "18:30:00"),
+        (&berlin, "March 9, 2024 ", " 6:30 PM"),
+        (&berlin, "2024-03-09 00:00:00", "17:30Z"),
+        (&berlin, "20240309", "183000"),
+        (&in_format("%d/%m/%Y %H.%M"), "09/03/2024", "17.30"),
+        (&days, "45360", "18:30"),
+        (&days, "45360", "0.770833333"),
+    ] {
+        let time = options.parse_pair(date.as_bytes(), clock.as_bytes());
+        assert_eq!(time, Ok("2024-03-09T17:30:00Z".parse().unwrap()), "{date} {clock}");
+    }
+    assert!(berlin.parse_pair(b"2024-03-09 10:00:00", b"18:30").is_err());
+    assert!(days.parse_pair(b"45360.5", b"18:30").is_err());
 }
 
 #[test]
@@ -238,6 +295,8 @@ fn a_bad_format_or_zone_is_refused_when_it_is_set() {
         "%F %I:%M",
         "%F %H:%m",
         "%F %M",
+        "%F %H:%M:%s",
+        "%Y%m%d%H%M%-s",
     ] {
         let error = TimeOptions::new().format(format).expect_err(format).to_string();
         assert!(error.contains(&format!("time format {format:?}")), "{error}");

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-/// What a number counts, when it stands for a time since 1970-01-01T00:00:00Z.
+/// What a number counts, when it stands for a time. Seconds and their parts count from
+/// 1970-01-01T00:00:00Z.
 ///
 /// It displays as its name in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +17,9 @@ pub enum EpochUnit {
     Microseconds,
     /// As in `1710005400000000000`.
     Nanoseconds,
+    /// Days since 1899-12-30 on the clocks of the [zone](crate::TimeOptions::zone), as in
+    /// `45360.72917`. They round to the second if the last digit allows, else to the millisecond.
+    SpreadsheetDays,
 }
 
 impl EpochUnit {
@@ -32,12 +36,13 @@ impl EpochUnit {
 
     /// The power of ten that turns this unit into nanoseconds.
     #[inline]
-    pub(super) fn scale(self) -> i64 {
+    pub(super) fn scale(self) -> Option<i64> {
         match self {
-            Self::Seconds => 9,
-            Self::Milliseconds => 6,
-            Self::Microseconds => 3,
-            Self::Nanoseconds => 0,
+            Self::Seconds => Some(9),
+            Self::Milliseconds => Some(6),
+            Self::Microseconds => Some(3),
+            Self::Nanoseconds => Some(0),
+            Self::SpreadsheetDays => None,
         }
     }
 }
@@ -49,6 +54,7 @@ impl fmt::Display for EpochUnit {
             Self::Milliseconds => "milliseconds",
             Self::Microseconds => "microseconds",
             Self::Nanoseconds => "nanoseconds",
+            Self::SpreadsheetDays => "spreadsheet days",
         })
     }
 }

@@ -3,8 +3,8 @@
 use highwater_time::find_zone;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+use super::Written;
 use super::refusal::Refusal;
-use super::written::Written;
 use crate::error::excerpt;
 
 /// Which instant a local time stands for, when the clocks went back and showed it twice.
@@ -21,19 +21,16 @@ pub(super) fn named(name: &str) -> Result<TimeZone, Refusal> {
     find_zone(name, || excerpt(name.as_bytes())).map_err(Refusal::NoSuchZone)
 }
 
-/// `local` is the [`Written::local_seconds`] of `time`.
-pub(super) fn seconds_east(
+pub(super) fn offset(
     zone: &TimeZone,
-    local: i64,
     time: &Written,
     repeated: Option<RepeatedTime>,
-) -> Result<i64, Refusal> {
-    let as_if_utc = jiff::Timestamp::from_second(local).map_err(|_| Refusal::OutOfRange)?;
-    let civil = Offset::UTC.to_datetime(as_if_utc);
+) -> Result<Offset, Refusal> {
+    let civil = time.date.to_datetime(time.clock.unwrap_or_default());
     let name = || zone.iana_name().unwrap_or("the zone").to_owned();
     // A date alone means the day's first instant, whatever the clocks did at midnight.
     let is_date = time.clock.is_none();
-    let offset = match zone.to_ambiguous_timestamp(civil).offset() {
+    Ok(match zone.to_ambiguous_timestamp(civil).offset() {
         AmbiguousOffset::Unambiguous { offset } => offset,
         AmbiguousOffset::Gap { before, after } => {
             let skips_whole_day = after.seconds() - before.seconds() >= 86_400;
@@ -48,6 +45,5 @@ pub(super) fn seconds_east(
             Some(RepeatedTime::Later) => after,
             None => return Err(Refusal::Repeated(name())),
         },
-    };
-    Ok(offset.seconds().into())
+    })
 }

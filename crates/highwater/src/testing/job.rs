@@ -1,13 +1,15 @@
 //! A job that runs only when a test tells it to.
 
 use std::fmt;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use highwater_core::plumbing::Simulation;
-use highwater_core::{Error, Report};
+use highwater_core::{Error, Key, Report};
 use highwater_inspect::Snapshot;
 use highwater_operators::Pipeline;
-use highwater_time::Timestamp;
+use highwater_time::{BoxError, Timestamp};
 
 /// A job on the calling thread, whose clock moves only when told to.
 ///
@@ -38,6 +40,8 @@ impl TestJobBuilder {
 
     /// Checks the pipeline and makes the job. Nothing runs until it is polled.
     pub fn start(self, pipeline: Pipeline) -> Result<TestJob, Error> {
+        let files = super::TestStorage::new().segment_files();
+        pipeline.graph().configure(|settings| settings.test_files = Some(files));
         Simulation::new(pipeline.graph(), self.now, self.seed).map(TestJob)
     }
 }
@@ -121,6 +125,17 @@ impl TestJob {
     /// Whether the job has failed, or its input has ended and all results are written.
     pub fn is_finished(&self) -> bool {
         self.0.is_finished()
+    }
+
+    /// Polls, and reads a key's state as [`JobHandle::state`](crate::JobHandle::state) does.
+    pub fn query<K: Key, V: 'static>(&mut self, id: &str, key: K) -> Result<Option<V>, BoxError> {
+        self.poll()?;
+        let answer = pin!(self.0.state(id)?.get_async(key));
+        self.poll()?;
+        match answer.poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(state) => Ok(state?),
+            Poll::Pending => Err("cannot read the state: the job is over".into()),
+        }
     }
 
     /// The counts so far.

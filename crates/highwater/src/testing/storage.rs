@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::{self, Cursor, ErrorKind, Read};
-use std::path::Path;
+use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
 use highwater_core::Checkpoints;
-use highwater_core::plumbing::{Directory, Disk};
+use highwater_core::plumbing::{Directory, Disk, Files as SegmentFiles, ReadAt};
 use parking_lot::{Mutex, MutexGuard};
 
 /// A checkpoint directory in memory. Clones share it.
@@ -32,6 +32,7 @@ impl TestStorage {
             unsynced: Vec::new(),
             holder: None,
             locks_taken: 0,
+            power_cuts: 0,
             faults: Faults::None,
             rng: Rng::with_seed(seed),
         })))
@@ -40,6 +41,15 @@ impl TestStorage {
     /// Settings that keep checkpoints here, and take none on an interval.
     pub fn checkpoints(&self) -> Checkpoints {
         Checkpoints::new("test storage").every(None).on_disk(Arc::new(Mount(self.clone())))
+    }
+
+    pub(super) fn segment_files(&self) -> Arc<dyn SegmentFiles> {
+        let machine = self.0.lock();
+        Arc::new(Segments {
+            storage: self.clone(),
+            job: machine.locks_taken,
+            power_cuts: machine.power_cuts,
+        })
     }
 
     /// Makes each read, write, sync, rename and removal fail with this probability, until
@@ -70,6 +80,7 @@ impl TestStorage {
             *file = File { bytes: torn(&file.bytes, &mut machine.rng), is_synced: true };
         }
         machine.files = machine.durable.clone();
+        machine.power_cuts += 1;
         machine.holder = None;
     }
 
@@ -148,6 +159,7 @@ struct Machine {
     unsynced: Vec<Change>,
     holder: Option<u64>,
     locks_taken: u64,
+    power_cuts: u64,
     faults: Faults,
     rng: Rng,
 }
@@ -189,6 +201,28 @@ impl Machine {
         self.unsynced.push(change);
     }
 
+    fn write(&mut self, name: &str, mut bytes: Vec<u8>) -> io::Result<()> {
+        self.attempt("create a file")?;
+        let outcome =
+            (self.attempt("write")).inspect_err(|_| bytes.truncate(self.rng.usize(..=bytes.len())));
+        self.change(None, Some((name, File { bytes: bytes.into(), is_synced: false })));
+        outcome
+    }
+
+    fn sync_file(&mut self, name: &str) -> io::Result<()> {
+        self.attempt("sync a file")?;
+        let bytes = self.file(name)?.bytes;
+        let added = self.unsynced.iter_mut().filter_map(|it| Some(&mut it.added.as_mut()?.1));
+        let all = self.files.values_mut().chain(self.durable.values_mut()).chain(added);
+        all.filter(|file| Arc::ptr_eq(&file.bytes, &bytes)).for_each(|file| file.is_synced = true);
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &str) -> io::Result<()> {
+        self.file(name)?;
+        self.attempt_effect("remove", |machine| machine.change(Some(name), None))
+    }
+
     fn sync(&mut self) {
         self.durable = self.files.clone();
         self.unsynced.clear();
@@ -207,23 +241,104 @@ impl Disk for Mount {
         }
         machine.locks_taken += 1;
         machine.holder = Some(machine.locks_taken);
-        Ok(Box::new(Locked { storage: self.0.clone(), lock: machine.locks_taken }))
+        Ok(Box::new(Opened { storage: self.0.clone(), lock: machine.holder }))
+    }
+
+    fn share(&self, _: &Path) -> io::Result<Box<dyn Directory>> {
+        Ok(Box::new(Opened { storage: self.0.clone(), lock: None }))
+    }
+
+    fn segments(&self, _: &Path) -> io::Result<Arc<dyn SegmentFiles>> {
+        Ok(self.0.segment_files())
     }
 }
 
-struct Locked {
+/// The segments of the job that held the lock when this was made.
+#[derive(Clone, Debug)]
+struct Segments {
     storage: TestStorage,
-    lock: u64,
+    job: u64,
+    power_cuts: u64,
 }
 
-impl Locked {
+impl Segments {
     fn machine(&self) -> io::Result<MutexGuard<'_, Machine>> {
-        let machine = Some(self.storage.0.lock()).filter(|it| it.holder == Some(self.lock));
+        let is_alive = |it: &MutexGuard<'_, Machine>| {
+            (it.locks_taken, it.power_cuts) == (self.job, self.power_cuts)
+        };
+        Some(self.storage.0.lock())
+            .filter(is_alive)
+            .ok_or_else(|| io::Error::other("simulated power cut"))
+    }
+}
+
+impl SegmentFiles for Segments {
+    fn create(&self, name: &str) -> io::Result<Box<dyn Write>> {
+        Ok(Box::new(Segment { files: self.clone(), name: name.into(), bytes: Vec::new() }))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadAt>> {
+        self.machine()?.file(name)?;
+        Ok(Box::new(Segment { files: self.clone(), name: name.into(), bytes: Vec::new() }))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.machine()?.remove(name)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        Path::new("test storage").join(name)
+    }
+}
+
+struct Segment {
+    files: Segments,
+    name: String,
+    /// While it is written.
+    bytes: Vec<u8>,
+}
+
+impl Write for Segment {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.files.machine()?.write(&self.name, std::mem::take(&mut self.bytes))
+    }
+}
+
+impl ReadAt for Segment {
+    fn sync(&self) -> io::Result<()> {
+        self.files.machine()?.sync_file(&self.name)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let mut machine = self.files.machine()?;
+        machine.attempt("read")?;
+        machine
+            .file(&self.name)?
+            .bytes
+            .get(offset as usize..)
+            .unwrap_or_default()
+            .read_exact(buffer)
+    }
+}
+
+struct Opened {
+    storage: TestStorage,
+    lock: Option<u64>,
+}
+
+impl Opened {
+    fn machine(&self) -> io::Result<MutexGuard<'_, Machine>> {
+        let machine =
+            Some(self.storage.0.lock()).filter(|it| self.lock.is_none() || it.holder == self.lock);
         machine.ok_or_else(|| io::Error::other("simulated power cut"))
     }
 }
 
-impl Directory for Locked {
+impl Directory for Opened {
     fn list(&mut self) -> io::Result<Vec<String>> {
         let mut machine = self.machine()?;
         machine.attempt("list")?;
@@ -240,14 +355,7 @@ impl Directory for Locked {
 
     fn write(&mut self, name: &str, pieces: &[&[u8]]) -> io::Result<()> {
         let mut machine = self.machine()?;
-        machine.attempt("create a file")?;
-        let mut bytes = pieces.concat();
-        let outcome = (machine.attempt("write"))
-            .inspect_err(|_| bytes.truncate(machine.rng.usize(..=bytes.len())))
-            .and_then(|()| machine.attempt("sync a file"));
-        machine
-            .change(None, Some((name, File { bytes: bytes.into(), is_synced: outcome.is_ok() })));
-        outcome
+        machine.write(name, pieces.concat()).and_then(|()| machine.sync_file(name))
     }
 
     fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
@@ -257,9 +365,7 @@ impl Directory for Locked {
     }
 
     fn remove(&mut self, name: &str) -> io::Result<()> {
-        let mut machine = self.machine()?;
-        machine.file(name)?;
-        machine.attempt_effect("remove", |machine| machine.change(Some(name), None))
+        self.machine()?.remove(name)
     }
 
     fn sync(&mut self) -> io::Result<()> {
@@ -267,9 +373,11 @@ impl Directory for Locked {
     }
 }
 
-impl Drop for Locked {
+impl Drop for Opened {
     fn drop(&mut self) {
-        if let Ok(mut machine) = self.machine() {
+        if self.lock.is_some()
+            && let Ok(mut machine) = self.machine()
+        {
             machine.holder = None;
         }
     }

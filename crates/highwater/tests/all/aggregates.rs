@@ -51,13 +51,17 @@ fn built_in_aggregates_agree_with_a_sorted_list_whatever_the_order() {
         let windows =
             pipeline.source(input_of(&records).source()).window(Session::with_gap(secs(2)));
         let results = output(windows.aggregate(|a| {
-            let edges = (a.first(|r| r.1), a.last(|r| r.1));
+            let by_value = (a.first_by(|r| r.1, |r| r.1), a.last_by(|r| r.1, |r| r.1));
+            let edges = (a.first(|r| r.1), a.last(|r| r.1), by_value);
             (edges, a.top_k(k, |r| (r.1, r.0)), a.count_distinct(|r| r.1), a.records(|r| r.1))
         }));
         run_to_end(pipeline);
 
         let by_time = sorted(records.clone());
-        let edges = (by_time[0].1, by_time[by_time.len() - 1].1);
+        let (first, last) =
+            (records.iter().min_by_key(|r| r.0), records.iter().max_by_key(|r| r.0));
+        let edges =
+            (first.unwrap().1, last.unwrap().1, (by_time[0].1, by_time[by_time.len() - 1].1));
         let mut by_value = sorted(records.iter().map(|r| (r.1, r.0)).collect());
         let top: Vec<_> = by_value.iter().copied().rev().take(k).collect();
         by_value.dedup_by_key(|r| r.0);
@@ -106,14 +110,15 @@ fn sliding_windows_give_each_aggregate_the_records_of_the_window() {
         let growing = output(growing.map(|w| w.value));
         run_to_end(pipeline);
 
-        let by_time = sorted(records);
+        let by_time = sorted(records.clone());
         let (mut expected_bounded, mut expected_growing) = (Vec::new(), Vec::new());
         for start in (-6..=by_time[by_time.len() - 1].0).step_by(2) {
             let mut held = by_time.clone();
             held.retain(|r| (start..start + 7).contains(&r.0));
             let values = sorted(held.iter().map(|r| r.1).collect());
             let top = Vec::from_iter(values.iter().copied().rev().take(3));
-            expected_bounded.push((held[0].1, top, values.iter().sum::<i32>()));
+            let first = records.iter().find(|r| r.0 == held[0].0).unwrap().1;
+            expected_bounded.push((first, top, values.iter().sum::<i32>()));
             let times = held.chunk_by(|a, b| a.0 == b.0).count() as u64;
             expected_growing.push((held, times));
         }
@@ -147,7 +152,9 @@ fn nan_never_wins_in_any_order() {
     let mut values = [f64::NAN, 2.0, -1.0, f64::NAN, 7.0];
     for seed in 0..30 {
         fastrand::Rng::with_seed(seed).shuffle(&mut values);
-        let result = over(&values, |a| (a.first(|v| *v), a.last(|v| *v), a.top_k(9, |v| *v)));
+        let result = over(&values, |a| {
+            (a.first_by(|v| *v, |v| *v), a.last_by(|v| *v, |v| *v), a.top_k(9, |v| *v))
+        });
         assert_eq!(result, (-1.0, 7.0, vec![7.0, 2.0, -1.0]));
         let nested = over(&values, |a| a.max(|v| (v.is_nan(), *v)));
         assert_eq!(nested, (false, 7.0));

@@ -9,16 +9,15 @@ use highwater::testing::{TestInput, TestJob, TestOutput, TestSource};
 use highwater::{
     Job, Pipeline, Stream, TimeCharacteristic, Timestamp, Tumbling, WatermarkStrategy,
 };
-use serde_json::json;
 
 use crate::remote::Server;
 use crate::support::*;
 use crate::warnings::warnings_during;
 
 /// 2024-01-01T12:00:00Z.
-const NOON: i64 = 1_704_110_400;
-const CLICKS: &str = r#"source "clicks""#;
-const TOTALS: &str = r#"window "totals""#;
+pub const NOON: i64 = 1_704_110_400;
+pub const CLICKS: &str = r#"source "clicks""#;
+pub const TOTALS: &str = r#"window "totals""#;
 
 fn in_order() -> WatermarkStrategy<i64> {
     WatermarkStrategy::monotonous()
@@ -97,7 +96,7 @@ fn assert_calm(snapshot: &Snapshot) {
 
 /// Checks that there is one alarm, and that it comes first.
 #[track_caller]
-fn alarm(snapshot: &Snapshot, cause: Cause, culprit: &str, partition: Option<&str>) -> Finding {
+pub fn alarm(snapshot: &Snapshot, cause: Cause, culprit: &str, partition: Option<&str>) -> Finding {
     let explanation = snapshot.explain();
     let alarms = explanation.findings.iter().filter(|finding| finding.is_alarm).count();
     assert_eq!((alarms, explanation.is_stalled()), (1, true), "{explanation}\n{snapshot:#?}");
@@ -110,7 +109,7 @@ fn alarm(snapshot: &Snapshot, cause: Cause, culprit: &str, partition: Option<&st
 }
 
 #[track_caller]
-fn assert_says(finding: &Finding, phrases: &[&str]) {
+pub fn assert_says(finding: &Finding, phrases: &[&str]) {
     phrases.iter().for_each(|phrase| assert!(finding.text.contains(phrase), "{phrase}: {finding}"));
 }
 
@@ -445,55 +444,4 @@ fn on_threads_an_operator_that_is_slow_for_every_record_is_named() {
         job.cancel().unwrap();
         alarm(&snapshot, Cause::Slow, r#"map "enrich""#, None);
     });
-}
-
-/// A snapshot as it might come from a file, an hour into a stall.
-fn stalled(mut operators: serde_json::Value) -> Snapshot {
-    for operator in operators.as_array_mut().unwrap() {
-        operator["still_for"] = json!(secs(3600));
-    }
-    let snapshot =
-        json!({"is_in_event_time": true, "stall_after": secs(5), "operators": operators});
-    serde_json::from_value(snapshot).unwrap()
-}
-
-#[test]
-fn ten_thousand_partitions_with_odd_names_make_one_short_line() {
-    let partition =
-        |n| json!({"name": format!("\u{1b}[2J\n{n}"), "is_dry": true, "silent_for": secs(9)});
-    let waiter = json!({"name": TOTALS, "inputs": [0], "waits_for": at(NOON)});
-    let partitions: Vec<_> = (0..10_000).map(partition).collect();
-    let snapshot = stalled(json!([{"name": CLICKS, "partitions": partitions}, waiter, waiter]));
-    let finding = alarm(&snapshot, Cause::NeverStarted, CLICKS, Some("\u{1b}[2J\n0"));
-    assert_says(&finding, &[r"\u{1b}[2J\n0", "9999 more"]);
-    let text = snapshot.explain().to_string();
-    assert!(text.len() < 300 && !text.contains(char::is_control), "{text}");
-}
-
-#[test]
-fn cycles_and_bad_positions_in_a_snapshot_are_passed_over() {
-    let snapshot = stalled(json!([
-        {"name": "a", "inputs": [0, 1, 99], "waits_for": at(NOON), "not_ready_for": Duration::MAX},
-        {"name": "b", "inputs": [usize::MAX, 1, 0], "waits_for": at(NOON),
-         "lag_advice": {"leaps": [{"partition": "gone"}]}},
-    ]));
-    let findings = snapshot.explain().findings;
-    let paths: Vec<_> = findings.iter().map(|finding| (finding.cause, &*finding.path)).collect();
-    assert_eq!(paths, [(Cause::Slow, &[0][..]), (Cause::NeverStarted, &[0]), (Cause::Leap, &[1])]);
-}
-
-#[test]
-fn slowness_is_an_alarm_only_if_it_lasts_fills_the_time_and_keeps_records_waiting() {
-    let is_stalled = |lasted, busy_share, is_dry| {
-        let slowness = json!({"lasted": secs(lasted), "busy_share": busy_share});
-        let snapshot = stalled(json!([
-            {"name": CLICKS, "partitions": [{"records": 1, "is_dry": is_dry}]},
-            {"name": "map", "inputs": [0], "slowness": slowness},
-        ]));
-        snapshot.explain().is_stalled()
-    };
-    assert!(is_stalled(5, 0.4, false));
-    assert!(!is_stalled(4, 0.4, false));
-    assert!(!is_stalled(5, 0.3, false));
-    assert!(!is_stalled(5, 0.4, true));
 }

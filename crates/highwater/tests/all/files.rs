@@ -99,7 +99,7 @@ fn a_record_with_a_bad_time_is_traced_to_its_line_in_any_buffer() {
 }
 
 #[test]
-fn each_file_is_read_in_its_own_format_as_often_as_it_is_named() {
+fn each_file_is_read_once_and_in_its_own_format() {
     let folder = tempfile::tempdir().unwrap();
     let [csv, json, log] = ["a.CSV", "b.ndjson", "c.log"].map(|name| folder.path().join(name));
     fs::write(&csv, "x,status\n,200\n").unwrap();
@@ -108,7 +108,7 @@ fn each_file_is_read_in_its_own_format_as_often_as_it_is_named() {
     let files = Files::all([&csv, &json, &log, &csv]);
     let (mut statuses, _) = read(files.fields(["status"], |[status]| Ok(status.integer()?)));
     statuses.sort();
-    assert_eq!(statuses, [200, 200, 301, 404]);
+    assert_eq!(statuses, [200, 301, 404]);
 }
 
 #[test]

@@ -159,6 +159,14 @@ fn early_sessions_agree_with_a_list_of_sessions() {
             let mut expected = Vec::new();
             match step {
                 Step::Record((_, time, _)) if is_strict && time < watermark => late += 1,
+                Step::Record((key, time, _))
+                    if time < watermark
+                        && !open
+                            .iter()
+                            .any(|(it, ..)| it.0 == key && (it.1..=it.2).contains(&time)) =>
+                {
+                    late += 1
+                }
                 Step::Record((key, time, value)) => {
                     let (mut new, mut records) = ((key, time, time + gap, value, 'e'), 1);
                     let touches = |(old, ..): &mut (Row, _, _)| {
@@ -168,12 +176,8 @@ fn early_sessions_agree_with_a_list_of_sessions() {
                         new = (key, new.1.min(old.1), new.2.max(old.2), new.3 + old.3, 'e');
                         records += uncounted;
                     }
-                    if new.2 < watermark {
-                        late += 1;
-                    } else {
-                        expected.extend((records >= every).then_some(new));
-                        open.push((new, if records >= every { 0 } else { records }, true));
-                    }
+                    expected.extend((records >= every).then_some(new));
+                    open.push((new, if records >= every { 0 } else { records }, true));
                 }
                 Step::Watermark(time) => {
                     watermark = time;

@@ -123,7 +123,7 @@ impl Model {
         }
     }
 
-    /// All rows that are due by now. Those of an interval join without a match have their own time.
+    /// All rows that are due by now.
     fn rows(&self) -> Vec<Row> {
         let mut rows = Vec::new();
         for side in 0..2 {
@@ -145,8 +145,7 @@ impl Model {
                         })
                         .collect();
                     if matches.is_empty() && is_over && keeps_unmatched {
-                        let (ts, own) =
-                            (if is_interval { event.ts } else { last }, Some(event.number));
+                        let (ts, own) = (last.max(event.ts), Some(event.number));
                         rows.push(if side == 0 { (ts, own, None) } else { (ts, None, own) });
                     } else if side == 0 && (is_over || is_interval) {
                         rows.extend(matches.iter().map(|other| {
@@ -213,7 +212,7 @@ fn compare_with_model(choose: impl Fn(&mut fastrand::Rng) -> Join) {
 
             let new: Vec<_> =
                 model.rows().into_iter().filter(|row| !emitted.contains(row)).collect();
-            let expected = sorted(new.iter().map(|&(ts, l, r)| (ts.max(sent), l, r)).collect());
+            let expected = sorted(new.clone());
             let actual = rows.take_with_timestamps().into_iter().map(|(ts, (l, r))| {
                 (ts.unwrap().as_secs(), l.map(|e| e.number), r.map(|e| e.number))
             });

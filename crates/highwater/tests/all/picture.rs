@@ -80,6 +80,11 @@ fn the_page_shows_a_silent_partition_and_the_disorder() {
     {
         assert!(page.contains(part), "no {part:?} in {page}");
     }
+    for part in
+        ["Records read: 41/s", "Watermark behind the clock: 53 s", "windows of 1min, for count"]
+    {
+        assert!(page.contains(part), "no {part:?} in {page}");
+    }
 }
 
 #[test]

@@ -99,7 +99,7 @@ impl Rig {
 }
 
 fn obey(stream: Stream<Do>) -> Stream<Do> {
-    stream.key_by(|_| 0).process_with(Obey(None))
+    stream.key_by(|_| 0).in_arrival_order().process_with(Obey(None))
 }
 
 fn failure(pipeline: Pipeline) -> String {
@@ -158,7 +158,8 @@ fn timers_that_set_themselves_again_stop_at_the_end() {
 fn timers_neither_prolong_state_nor_expire_with_it() {
     let (input, pipeline) = (TestInput::new(), Pipeline::new().workers(1));
     let obey = Obey(Some(TimeToLive::EventTime(secs(20))));
-    let out = output(pipeline.source(input.source()).key_by(|_| 0).process_with(obey));
+    let out =
+        output(pipeline.source(input.source()).key_by(|_| 0).in_arrival_order().process_with(obey));
     let mut job = TestJob::new(pipeline).unwrap();
     [Repeat(10), Event(10)].into_iter().for_each(|record| input.send_at(record, at(0)));
     input.advance_watermark(at(100));
@@ -233,6 +234,7 @@ fn connected_streams_share_state_and_the_lower_watermark() {
             .source(names.source())
             .key_by(|name| name.0.clone())
             .connect(pipeline.source(visits.source()).key_by_ref(|visit| visit.as_str()))
+            .in_arrival_order()
             .process(|initial: &mut Option<char>, record, cx| {
                 match record {
                     Either::Left(name) => *initial = Some(name.1),
@@ -276,8 +278,13 @@ fn split_moves_records_and_gives_both_sides_the_watermark() {
 
 fn obeyed(time_to_live: Option<TimeToLive>, function: impl FnOnce(&TestInput<Do>)) -> Vec<Do> {
     let (input, pipeline) = (TestInput::new(), Pipeline::new());
-    let out =
-        output(pipeline.source(input.source()).key_by(|_| 0).process_with(Obey(time_to_live)));
+    let out = output(
+        pipeline
+            .source(input.source())
+            .key_by(|_| 0)
+            .in_arrival_order()
+            .process_with(Obey(time_to_live)),
+    );
     function(&input);
     input.end();
     run_to_end(pipeline);
@@ -325,7 +332,9 @@ fn a_timer_for_the_end_of_time_does_not_keep_a_periodic_one_running() {
         }
     }
     let (input, pipeline) = (TestInput::new(), Pipeline::new());
-    let out = output(pipeline.source(input.source()).key_by(|_| ()).process_with(Flush));
+    let out = output(
+        pipeline.source(input.source()).key_by(|_| ()).in_arrival_order().process_with(Flush),
+    );
     input.send_at(0, at(0));
     input.end();
     let mut job = TestJob::new(pipeline).unwrap();

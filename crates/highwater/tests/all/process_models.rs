@@ -152,7 +152,8 @@ impl<K: Copy + Send + 'static> Process<K, (K, i64, usize)> for Remind {
 
 fn check_timers(seed: u64, script: &[(i64, Record)]) {
     let remind = Remind { delay: 1, replaces: |serial| serial % 3 == 0 };
-    let (input, mut job, out) = start(seed, |s| output(s.key_by(|r| r.0).process_with(remind)));
+    let (input, mut job, out) =
+        start(seed, |s| output(s.key_by(|r| r.0).in_arrival_order().process_with(remind)));
     play(script, &input, &mut job);
 
     let (mut timers, mut model) = (BTreeSet::<(u8, i64)>::new(), Vec::new());
@@ -213,15 +214,21 @@ fn keys_without_state_hold_no_memory() {
 #[test]
 fn fired_timers_hold_no_memory() {
     assert_bounded(|stream| {
-        stream.key_by(|r| r.0).process_with(Remind { delay: 100, replaces: |_| true }).discard();
+        stream
+            .key_by(|r| r.0)
+            .in_arrival_order()
+            .process_with(Remind { delay: 100, replaces: |_| true })
+            .discard();
     });
 }
 
 #[test]
 fn replaced_timers_hold_no_memory() {
     const FAR: Remind = Remind { delay: 1_000_000, replaces: |_| true };
-    assert_bounded(|s| s.key_by(|_| 0).process_with(FAR).discard());
-    assert_bounded(|s| s.map(|r| (0, -r.1, 0)).key_by(|r| r.0).process_with(FAR).discard());
+    assert_bounded(|s| s.key_by(|_| 0).in_arrival_order().process_with(FAR).discard());
+    assert_bounded(|s| {
+        s.map(|r| (0, -r.1, 0)).key_by(|r| r.0).in_arrival_order().process_with(FAR).discard()
+    });
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn streams_that_reach_no_sink() {
     assert_refused("reach no sink", |p| timed(p).key_by(|n| *n));
     assert_refused("late records reach no sink", |p| output(timed(p).split_late().0));
     assert_refused("no `aggregate`", |p| timed(p).window(Tumbling::of(secs(1))));
-    assert_refused("reach no sink", |p| {
+    assert_refused("leave out a `clone`", |p| {
         let stream = timed(p);
         (output(stream.clone()), stream)
     });

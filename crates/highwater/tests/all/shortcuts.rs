@@ -176,7 +176,7 @@ fn a_key_keeps_its_state_when_it_first_uses_a_timer_and_through_restarts() {
             let source = pipeline.source(input.source()).id("input");
             let keyed =
                 source.watermarks(WatermarkStrategy::none()).key_by(|it: &(u32, Order)| it.0);
-            let results = output(keyed.process_with(Counter).id("counter"));
+            let results = output(keyed.in_arrival_order().process_with(Counter).id("counter"));
             let mut job = TestJob::builder().seed(seed).start(pipeline).unwrap();
             for _ in 0..600 {
                 let key = random.usize(..counts.len());

@@ -53,3 +53,17 @@ fn the_wall_clock_needs_a_watermark_interval() {
     let error = pipeline.watermark_interval(secs(0)).run().unwrap_err();
     assert!(error.to_string().contains("interval is zero"));
 }
+
+#[test]
+fn a_time_limit_ends_between_two_ticks() {
+    let (input, millis) = (TestInput::new(), std::time::Duration::from_millis);
+    let pipeline = Pipeline::new().time(TimeCharacteristic::Processing).watermark_interval(secs(9));
+    let keyed = || pipeline.source(input.source()).key_by(|_: &i64| 0);
+    let totals = output(keyed().running().time_to_live(millis(5)).aggregate(|a| a.count()));
+    let mut job = TestJob::new(pipeline).unwrap();
+    for _ in 0..3 {
+        input.send(0);
+        job.advance_clock(millis(30)).unwrap();
+    }
+    assert_eq!(totals.take(), [(0, 1); 3]);
+}

@@ -36,7 +36,9 @@ impl World<'_> {
         let interval = rng.bool().then(|| Duration::from_millis(rng.u64(20..200)));
         let checkpoints = self.storage.checkpoints().every(interval).keep(rng.usize(1..=3));
         let pipeline = Pipeline::new().workers(rng.usize(1..=4)).batch_size(rng.usize(1..=8));
-        let pipeline = pipeline.checkpoints(checkpoints);
+        // Everything goes to disk, or some does, or it goes there only for checkpoints, or not at all.
+        let memory = [0, 0, rng.u64(..4_000), rng.u64(..40_000), u64::MAX][rng.usize(..5)];
+        let pipeline = pipeline.memory(memory).checkpoints(checkpoints);
         let sinks = self.ledgers.each_ref().map(|it| it.sink(sink_failure_rate, rng.fork()));
         self.workload.build(&pipeline, sinks);
         let job = TestJob::builder().seed(rng.u64(..)).start(pipeline)?;
@@ -48,9 +50,10 @@ impl World<'_> {
     }
 
     fn run_until_a_crash(&mut self) -> Result<(), Error> {
-        match self.rng.u8(..4) {
+        match self.rng.u8(..5) {
             0 => self.storage.fail_randomly(0.1),
             1 => self.storage.fail_after(self.rng.usize(..20)),
+            2 => self.storage.fail_after(self.rng.usize(..1_000)),
             _ => {}
         }
         let sink_failure_rate = if self.rng.u8(..4) == 0 { 0.15 } else { 0.0 };
@@ -141,7 +144,9 @@ fn chosen_seeds() -> Option<Range<u64>> {
 #[test]
 fn crashes_and_failures_lose_and_repeat_nothing() {
     let (seeds, mut seen) = (chosen_seeds().unwrap_or(0..300), Seen::new());
-    for seed in seeds.clone() {
+    // This one ends the input while a checkpoint is being written, and then restores that.
+    let rare = chosen_seeds().is_none().then_some(6004);
+    for seed in seeds.clone().chain(rare) {
         let outcome = catch_unwind(AssertUnwindSafe(|| simulate(seed, &mut seen)));
         assert!(outcome.is_ok(), "seed {seed} failed; HIGHWATER_SEEDS={seed} runs it alone");
     }

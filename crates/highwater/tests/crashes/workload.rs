@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use highwater::testing::{TestInput, TestSource};
-use highwater::{Pipeline, Session, Sliding, Timestamp, WatermarkStrategy, WindowResult};
+use highwater::{
+    ListState, Pipeline, Session, Sliding, Timestamp, Tumbling, WatermarkStrategy, WindowResult,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::LedgerSink;
@@ -13,6 +15,7 @@ use crate::ledger::LedgerSink;
 /// In seconds.
 const LAG: i64 = 4;
 const WINDOW: i64 = 10;
+const EVENTS: ListState<Event> = ListState::new("events");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Event {
@@ -41,6 +44,8 @@ pub struct Workload {
     coming: Vec<VecDeque<Option<Event>>>,
     slide: i64,
     gap: i64,
+    /// Whether records wait for the watermark, counts are lengths of lists, and totals are sorted.
+    is_ordered: bool,
     pub expected: Vec<Row>,
 }
 
@@ -64,7 +69,8 @@ impl Workload {
         }
         let inputs = coming.iter().map(|_| TestInput::new()).collect();
         let (slide, gap) = (if rng.bool() { WINDOW } else { WINDOW / 2 }, 2 * rng.i64(1..=5) + 1);
-        let mut workload = Self { inputs, coming, slide, gap, expected: Vec::new() };
+        let mut workload =
+            Self { inputs, coming, slide, gap, is_ordered: rng.bool(), expected: Vec::new() };
         workload.expected = workload.model();
         workload
     }
@@ -97,17 +103,26 @@ impl Workload {
             .watermarks(WatermarkStrategy::bounded_out_of_orderness(seconds(LAG)))
             .split_late();
         let keyed = || on_time.clone().key_by(|event| event.key);
-        let counts = keyed()
-            .process(|count: &mut Option<usize>, event, cx| {
-                cx.emit(Row::Nth(event.key, *count.insert(count.unwrap_or(0) + 1)));
+        let is_ordered = self.is_ordered;
+        let counts = if is_ordered { keyed().in_time_order() } else { keyed() }
+            .process(move |count: &mut Option<usize>, event, cx| {
+                let mut nth = *count.insert(count.unwrap_or(0) + 1);
+                if is_ordered {
+                    let mut events = cx.list(&EVENTS)?;
+                    events.push(event);
+                    nth = events.iter().count();
+                }
+                cx.emit(Row::Nth(event.key, nth));
                 Ok(())
             })
             .id("counts");
-        let windows = keyed()
-            .window(Sliding::of(seconds(WINDOW), seconds(self.slide)))
-            .aggregate(|a| a.sum(|event| event.amount))
-            .id("windows")
-            .map(move |result| Row::Window(total(result)));
+        let windows = if self.slide == WINDOW {
+            keyed().window(Tumbling::of(seconds(WINDOW))).aggregate(|a| a.sum(|event| event.amount))
+        } else {
+            let sliding = Sliding::of(seconds(WINDOW), seconds(self.slide));
+            keyed().window(sliding).aggregate(|a| a.sum(|event| event.amount))
+        };
+        let windows = windows.id("windows").map(move |result| Row::Window(total(result)));
         let sessions = keyed()
             .window(Session::with_gap(seconds(self.gap)))
             .aggregate(|a| a.sum(|event| event.amount))
@@ -115,7 +130,9 @@ impl Workload {
             .map(move |result| Row::Session(total(result)));
         let rows = on_time.map(Row::OnTime).union(late.map(Row::Late)).union(counts);
         rows.sink_exactly_once(records).id("records");
-        windows.union(sessions).sink_exactly_once(totals).id("totals");
+        let both = windows.union(sessions);
+        let both = if is_ordered { both.sort_by_time(Row::clone).id("sorted") } else { both };
+        both.sink_exactly_once(totals).id("totals");
     }
 
     fn model(&self) -> Vec<Row> {

@@ -5,4 +5,7 @@
 mod support;
 
 mod changes;
+mod live_input;
+mod policies;
 mod state;
+mod types;

@@ -75,6 +75,10 @@ pub enum Cause {
     Outage,
     /// The culprit is in another process of the cluster, whose own explanation names it.
     Elsewhere,
+    /// An operator spends much of its time waiting for the state that it has on disk.
+    Disk,
+    /// An async map waits for a slow call, or has more records than its calls can keep up with.
+    Calls,
 }
 
 impl Snapshot {
@@ -82,7 +86,8 @@ impl Snapshot {
     pub fn explain(&self) -> Explanation {
         let mut findings = Vec::new();
         if !self.is_finished {
-            findings.extend(slow::find(self));
+            findings
+                .extend(slow::find(self).chain(slow::on_disk(self)).chain(slow::in_calls(self)));
         }
         if self.is_in_event_time {
             findings.extend(timestamps::leaps(self));

@@ -2,10 +2,12 @@
 
 use super::{Cause, Finding, graph};
 use crate::words::Roughly;
-use crate::{PartitionSnapshot, PartitionState, Snapshot};
+use crate::{OperatorSnapshot, PartitionSnapshot, PartitionState, Snapshot};
 
 /// An operator that works for less of the time than this is not what holds a job back.
 const BUSY_SHARE: f64 = 0.4;
+/// Decoding what was read takes as long again.
+const DISK_SHARE: f64 = 0.25;
 
 pub(super) fn find(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
     (0..snapshot.operators.len()).filter_map(|at| {
@@ -17,6 +19,51 @@ pub(super) fn find(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
             path: graph::path_to_waiter(snapshot, at),
             is_alarm: true,
         })
+    })
+}
+
+/// A job that outgrows its memory is meant to slow down, so this is no alarm.
+pub(super) fn on_disk(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
+    snapshot.operators.iter().enumerate().filter_map(|(at, operator)| {
+        let share = operator.disk_wait.div_duration_f64(snapshot.uptime.max(operator.busy));
+        let text = || {
+            format!(
+                "{} is held back by the disk, for {:.0}% of its time; it has {} MiB of state \
+                 there and {} MiB in memory, so give the job more `memory` or a faster disk",
+                operator.name,
+                share * 100.0,
+                operator.disk_bytes >> 20,
+                operator.memory_bytes >> 20,
+            )
+        };
+        (share >= DISK_SHARE && has_work_waiting(snapshot, at)).then(|| Finding {
+            text: text(),
+            cause: Cause::Disk,
+            operator: at,
+            partition: None,
+            path: graph::path_to_waiter(snapshot, at),
+            is_alarm: false,
+        })
+    })
+}
+
+pub(super) fn in_calls(snapshot: &Snapshot) -> impl Iterator<Item = Finding> {
+    let waits =
+        |(_, it): &(_, &OperatorSnapshot)| snapshot.has_lasted(it.calling_for) && it.calls > 0;
+    snapshot.operators.iter().enumerate().filter(waits).map(|(at, operator)| Finding {
+        text: format!(
+            "{} has held the job back for {}, with {} calls in flight for {} records; check what it \
+             calls, or raise its `concurrency`",
+            operator.name,
+            Roughly(operator.calling_for),
+            operator.calls,
+            operator.records_in_calls,
+        ),
+        cause: Cause::Calls,
+        operator: at,
+        partition: None,
+        path: graph::path_to_waiter(snapshot, at),
+        is_alarm: snapshot.has_lasted(operator.no_output_for),
     })
 }
 

@@ -83,7 +83,13 @@ fn follow_watermark(snapshot: &Snapshot, at: usize) -> Option<Finding> {
         Some(watermark) => format!("its watermark is {watermark}, held by"),
         None => "it has no watermark yet, held back by".to_owned(),
     };
-    verdict.words = format!("{} waits for {due}; {watermark} {}", waiter.name, verdict.words);
+    let holding = match waiter.waiting_records {
+        0 => String::new(),
+        1 => " holds 1 record to keep it in order, and".to_owned(),
+        many => format!(" holds {many} records to keep them in order, and"),
+    };
+    verdict.words =
+        format!("{}{holding} waits for {due}; {watermark} {}", waiter.name, verdict.words);
     verdict.has_lasted &= is_stalled;
     Some(finding(verdict, path))
 }

@@ -1,6 +1,6 @@
 //! What a picture of the graph says, whatever draws it. Every index in it is valid.
 
-use super::text::{Count, Rate, watermark};
+use super::text::{Count, Rate, shortened, watermark};
 use crate::words::Printable;
 use crate::{Cause, Explanation, Finding, OperatorSnapshot, Snapshot};
 
@@ -71,9 +71,14 @@ impl Node {
                 _ => format!("{word}: {} partitions", culprits.len()),
             }
         });
+        let purpose =
+            operator.description.as_deref().map(|it| shortened(&Printable(it).to_string(), 40));
         Self {
             name: Printable(&operator.name).to_string(),
-            lines: vec![format!("watermark {}", watermark(operator.watermark)), flow],
+            lines: purpose
+                .into_iter()
+                .chain([format!("watermark {}", watermark(operator.watermark)), flow])
+                .collect(),
             is_on_path: blame.is_some() || marked.iter().any(|it| it.path.contains(&index)),
             blame,
             culprits,

@@ -3,6 +3,7 @@
 mod diagram;
 mod graph;
 mod histogram;
+mod history;
 mod layout;
 mod mermaid;
 mod page;

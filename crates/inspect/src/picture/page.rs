@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::diagram::Diagram;
 use super::text::{Count, Html, time};
-use super::{graph, histogram, tables};
+use super::{graph, histogram, history, tables};
 use crate::words::Roughly;
 use crate::{CheckpointSnapshot, Explanation, Snapshot};
 
@@ -35,6 +35,7 @@ impl fmt::Display for Page<'_> {
         writeln!(f, "{HEAD}<body class=\"{}\">", if diagram.is_alarm { "alarm" } else { "calm" })?;
         heading(f, snapshot)?;
         findings(f, &explanation)?;
+        history::write(f, snapshot)?;
 
         writeln!(f, "<div class=\"columns\">")?;
         graph::write(f, &diagram)?;
@@ -63,10 +64,14 @@ fn heading(f: &mut fmt::Formatter<'_>, snapshot: &Snapshot) -> fmt::Result {
     let state = if snapshot.is_finished { "Ended after" } else { "Running for" };
     writeln!(f, "<h1>Snapshot at <time>{}</time></h1>", time(snapshot.taken_at))?;
     write!(f, "<p class=\"note\">{state} {}. Counts are of this run.", Roughly(snapshot.uptime))?;
-    if let Some(CheckpointSnapshot { number, completed_at, took, bytes }) = snapshot.last_checkpoint
+    if let Some(CheckpointSnapshot { number, completed_at, took, bytes, written_bytes }) =
+        snapshot.last_checkpoint
     {
         let (took, bytes, end) = (Roughly(took), Count(bytes), time(completed_at));
-        write!(f, " Checkpoint {number} took {took} for {bytes} bytes, ending at {end}.")?;
+        write!(
+            f,
+            " Checkpoint {number} took {took} for {bytes} bytes, {written_bytes} of them new, ending at {end}."
+        )?;
     }
     writeln!(f, "</p>")
 }

@@ -26,6 +26,14 @@ const OPERATOR_COLUMNS: &[Column<OperatorSnapshot>] = &[
     ("Windows", |it| Count(it.open_windows).to_string()),
     ("Keys", |it| Count(it.keys).to_string()),
     ("Timers", |it| Count(it.timers).to_string()),
+    ("Waiting", |it| Count(it.waiting_records).to_string()),
+    ("Bytes in memory", |it| Count(it.memory_bytes).to_string()),
+    ("On disk", |it| Count(it.disk_bytes).to_string()),
+    ("Misses", |it| {
+        or_blank(
+            it.misses.saturating_mul(100).checked_div(it.lookups).map(|share| format!("{share}%")),
+        )
+    }),
     ("Busy", |it| Roughly(it.busy).to_string()),
     ("Blocked", |it| Roughly(it.blocked).to_string()),
 ];
@@ -54,7 +62,7 @@ pub(super) fn operators(
     let rows = snapshot.operators.iter().zip(&diagram.nodes).map(|(item, node)| Row {
         name: &item.name,
         is_culprit: node.blame.is_some(),
-        remark: None,
+        remark: item.description.as_deref(),
         item,
     });
     table(f, "Operator", OPERATOR_COLUMNS, &rows.collect::<Vec<_>>())

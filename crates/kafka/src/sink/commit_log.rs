@@ -3,21 +3,20 @@
 //! Each id has two keys, in partition 0. `ID/marker` is written inside each transaction.
 //! `ID/owner` is written outside any, by a run that is about to take the id over.
 
-use std::pin::pin;
-use std::task::{self, Poll, Waker};
+use std::task::Waker;
 use std::time::Duration;
 
 use highwater_time::BoxError;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::consumer::Consumer;
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::link::{Link, SLICE, Wait};
+use super::link::{Link, Wait};
 use super::message::Encoded;
 use super::producer::{Failure, Producer};
-use super::round::Marker;
-use crate::client::{Context, close_in_background};
+use super::round::Progress;
+use crate::client::{close_in_background, consumer, drain_events};
+use crate::queue::{Fetcher, Queue};
 
 const PARTITION: i32 = 0;
 const MARKER: &str = "marker";
@@ -26,7 +25,8 @@ const OWNER: &str = "owner";
 /// How far from the end a search for a key starts. The topic is compacted only now and then.
 const FIRST_SPAN: i64 = 256;
 
-const TIME_TO_CREATE: Duration = Duration::from_secs(15);
+/// How many messages are taken from the client at a time.
+const BATCH: usize = 1024;
 
 pub(super) struct CommitLog {
     pub link: Link,
@@ -36,9 +36,10 @@ pub(super) struct CommitLog {
 }
 
 impl CommitLog {
-    pub fn create_if_missing(&self, producer: &mut Producer) -> Result<(), BoxError> {
+    /// Output whose marker is lost stops a restart, so the two are replicated alike.
+    pub fn create_if_missing(&self, producer: &mut Producer, output: &str) -> Result<(), BoxError> {
         if !producer.has_topic(&self.topic, Duration::ZERO)? {
-            self.create().map_err(|reason| {
+            producer.create_compacted(&self.topic, output).map_err(|reason| {
                 format!(
                     "cannot create the Kafka topic {:?}, which records what is committed: \
                      {reason}; create it with `cleanup.policy=compact`, or name another with \
@@ -47,62 +48,57 @@ impl CommitLog {
                 )
             })?;
         }
-        producer.require_topic(&self.topic)
-    }
-
-    fn create(&self) -> Result<(), BoxError> {
-        let describe = |error| self.link.brokers.describe(&error);
-        let context = Context::new(&self.link.brokers);
-        let admin: AdminClient<_> =
-            self.link.config(&[])?.create_with_context(context).map_err(describe)?;
-        let brokers_default = TopicReplication::Fixed(-1);
-        let topic = NewTopic::new(&self.topic, 1, brokers_default).set("cleanup.policy", "compact");
-        let options = AdminOptions::new().request_timeout(Some(TIME_TO_CREATE));
-        let mut answer = pin!(admin.create_topics([&topic], &options));
-        let mut wait = self.link.wait_for("a topic to be created");
-        let results = loop {
-            match answer.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
-                Poll::Ready(results) => break results.map_err(describe)?,
-                Poll::Pending => wait.pause(admin.inner().context())?,
-            }
-        };
-        match results.into_iter().find_map(Result::err) {
-            None | Some((_, RDKafkaErrorCode::TopicAlreadyExists)) => Ok(()),
-            Some((_, code)) => Err(code.to_string().into()),
+        producer.require_topic(&self.topic)?;
+        let [ours, theirs] = [&*self.topic, output].map(|topic| producer.replicas(topic));
+        if ours < theirs {
+            let problem = "the Kafka topic for markers has fewer replicas than the output";
+            tracing::warn!(topic = self.topic, replicas = ours, needed = theirs, "{problem}");
         }
+        Ok(())
     }
 
     /// `producer` is one without transactions.
-    pub fn claim(&self, producer: &Producer, run: &str) -> Result<(), Failure> {
+    pub fn claim(&self, producer: &mut Producer, run: &str) -> Result<(), Failure> {
         self.put(producer, OWNER, run.into())?;
         producer.flush()
     }
 
     /// Adds the marker to the producer's open transaction.
-    pub fn mark(&self, producer: &Producer, marker: &Marker) -> Result<(), Failure> {
+    pub fn mark(&self, producer: &mut Producer, marker: &Progress) -> Result<(), Failure> {
         let json = serde_json::to_vec(marker).map_err(|it| Failure::new(None, it.to_string()))?;
         self.put(producer, MARKER, json)
     }
 
-    fn put(&self, producer: &Producer, name: &str, value: Vec<u8>) -> Result<(), Failure> {
+    fn put(&self, producer: &mut Producer, name: &str, value: Vec<u8>) -> Result<(), Failure> {
         let (key, value) = (Some(key(&self.id, name).into()), Some(value.into()));
         producer.send(&self.topic, Some(PARTITION), &Encoded { key, value, ..Encoded::default() })
     }
 
     /// The run that claimed the id last. No open transaction holds this up.
     pub fn owner(&self) -> Result<Option<Vec<u8>>, BoxError> {
-        self.read("read_uncommitted", |reader| reader.latest(&key(&self.id, OWNER), 0))
+        self.latest(OWNER, "read_uncommitted")
     }
 
-    pub fn marker(&self) -> Result<Option<Marker>, BoxError> {
-        // Another id's open transaction would hide the markers that come after its start.
-        let (_, end) = self.read("read_uncommitted", |reader| reader.offsets())?;
-        let json =
-            self.read("read_committed", |reader| reader.latest(&key(&self.id, MARKER), end))?;
+    pub fn marker(&self) -> Result<Option<Progress>, BoxError> {
+        let json = self.latest(MARKER, "read_committed")?;
         json.map(|json| serde_json::from_slice(&json)).transpose().map_err(|error| {
             let (id, topic) = (&self.id, &self.topic);
             format!("cannot read the marker of {id:?} in the Kafka topic {topic:?}: {error}").into()
         })
+    }
+
+    fn latest(&self, name: &str, isolation: &str) -> Result<Option<Vec<u8>>, BoxError> {
+        // Another id's open transaction would hide the markers that come after its start.
+        let (first, mut end) = self.read("read_uncommitted", |reader| reader.offsets())?;
+        let (key, mut span) = (key(&self.id, name), FIRST_SPAN);
+        while first < end {
+            let from = end.saturating_sub(span).max(first);
+            if let Some(found) = self.read(isolation, |reader| reader.last(&key, from, end))? {
+                return Ok(found);
+            }
+            (end, span) = (from, span.saturating_mul(16));
+        }
+        Ok(None)
     }
 
     fn read<R>(
@@ -115,13 +111,11 @@ impl CommitLog {
         config.set("group.id", &self.id).set("enable.auto.commit", "false");
         config.set("isolation.level", isolation).set("enable.partition.eof", "true");
         config.set("auto.offset.reset", "earliest").set("fetch.wait.max.ms", "10");
-        let consumer = config
-            .create_with_context(Context::new(&self.link.brokers))
-            .map_err(|error| self.link.brokers.cannot_create_client(&error))?;
+        let fetcher = Fetcher::new(consumer(&self.link.brokers, &config)?);
         let wait = self.link.wait_for("its commit topic to be readable to the end");
-        let mut reader = Reader { log: self, consumer, wait };
+        let mut reader = Reader { log: self, fetcher, wait };
         let outcome = read(&mut reader);
-        close_in_background(reader.consumer);
+        close_in_background(reader.fetcher);
         outcome
     }
 }
@@ -132,7 +126,7 @@ fn key(id: &str, name: &str) -> Vec<u8> {
 
 struct Reader<'a> {
     log: &'a CommitLog,
-    consumer: BaseConsumer<Context>,
+    fetcher: Fetcher,
     wait: Wait<'a>,
 }
 
@@ -141,66 +135,63 @@ impl Reader<'_> {
     fn offsets(&mut self) -> Result<(i64, i64), BoxError> {
         loop {
             let limit = self.wait.request_limit();
-            match self.consumer.fetch_watermarks(&self.log.topic, PARTITION, limit) {
+            match self.fetcher.client.fetch_watermarks(&self.log.topic, PARTITION, limit) {
                 Ok(offsets) => return Ok(offsets),
-                Err(error) => self.bear(&error)?,
-            }
-            // Nothing is assigned yet, so this only takes logs and errors.
-            while self.consumer.poll(Duration::ZERO).is_some() {}
-        }
-    }
-
-    /// The key's last value, once everything before `at_least` can be read.
-    fn latest(&mut self, key: &[u8], at_least: i64) -> Result<Option<Vec<u8>>, BoxError> {
-        let (first, end) = loop {
-            match self.offsets()? {
-                (_, end) if end < at_least => self.wait.pause(self.consumer.context())?,
-                offsets => break offsets,
-            }
-        };
-        let mut span = FIRST_SPAN;
-        loop {
-            let from = end.saturating_sub(span).max(first);
-            match self.last_from(from, key)? {
-                None if from > first => span = span.saturating_mul(16),
-                found => return Ok(found.flatten()),
+                Err(error) => self.bear(error.rdkafka_error_code())?,
             }
         }
     }
 
-    /// `Some(None)` is a tombstone.
-    fn last_from(&mut self, from: i64, key: &[u8]) -> Result<Option<Option<Vec<u8>>>, BoxError> {
-        let mut assignment = TopicPartitionList::new();
-        assignment.add_partition_offset(&self.log.topic, PARTITION, Offset::Offset(from))?;
-        self.consumer.assign(&assignment)?;
+    /// The key's last value between two offsets. `Some(None)` is a tombstone.
+    fn last(
+        &mut self,
+        key: &[u8],
+        from: i64,
+        end: i64,
+    ) -> Result<Option<Option<Vec<u8>>>, BoxError> {
+        let queue =
+            Queue::split_off(&self.fetcher, &self.log.topic, PARTITION, Waker::noop().clone());
+        let queue = queue.ok_or("the Kafka client has no queue for the markers")?;
+        let mut fetched = TopicPartitionList::new();
+        fetched.add_partition_offset(&self.log.topic, PARTITION, Offset::Offset(from))?;
+        self.fetcher.reassign(&TopicPartitionList::new(), &fetched)?;
         let mut last = None;
         loop {
-            let value_if_ours = |message: rdkafka::message::BorrowedMessage<'_>| {
-                (message.key() == Some(key)).then(|| message.payload().map(<[u8]>::to_vec))
-            };
-            match self.consumer.poll(SLICE).map(|polled| polled.map(value_if_ours)) {
-                Some(Ok(value)) => last = value.or(last),
-                Some(Err(KafkaError::PartitionEOF(_))) => return Ok(last),
-                Some(Err(error)) => self.bear(&error)?,
-                None => self.wait.pause(self.consumer.context())?,
+            let messages = queue.take(BATCH);
+            for message in &messages {
+                match message.error() {
+                    None | Some(RDKafkaErrorCode::PartitionEOF) if message.offset() >= end => {
+                        return Ok(last);
+                    }
+                    None if message.key() == Some(key) => {
+                        last = Some(message.value().map(Vec::from))
+                    }
+                    // Short of the end, it only says where an open transaction begins.
+                    None | Some(RDKafkaErrorCode::PartitionEOF) => {}
+                    code => self.bear(code)?,
+                }
+            }
+            if messages.is_empty() {
+                self.bear(None)?;
             }
         }
     }
 
-    /// Waits after an error that an outage explains, and fails on one that it does not.
-    fn bear(&mut self, error: &KafkaError) -> Result<(), BoxError> {
+    /// Waits, unless there is an error that no outage explains.
+    fn bear(&mut self, code: Option<RDKafkaErrorCode>) -> Result<(), BoxError> {
         use RDKafkaErrorCode::*;
-        let code = error.rdkafka_error_code();
         // A broker that has just started may not know the topic yet.
         let is_gone =
             matches!(code, Some(UnknownTopic | UnknownPartition | UnknownTopicOrPartition))
                 && self.wait.elapsed() > Duration::from_secs(60);
-        if is_gone || matches!(code, Some(TopicAuthorizationFailed | Fatal)) {
-            let (topic, reason) = (&self.log.topic, self.log.link.brokers.describe(error));
-            let text = format!("cannot read the Kafka topic {topic:?}: {reason}");
-            return Err(Failure::new(code, text).into());
+        if let Some(code) =
+            code.filter(|code| is_gone || matches!(code, TopicAuthorizationFailed | Fatal))
+        {
+            let text = format!("cannot read the Kafka topic {:?}: {code}", self.log.topic);
+            return Err(Failure::new(Some(code), text).into());
         }
-        Ok(self.wait.pause(self.consumer.context())?)
+        drain_events(&self.fetcher.client);
+        Ok(self.wait.pause(self.fetcher.client.context())?)
     }
 }
 

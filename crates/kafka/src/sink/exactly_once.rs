@@ -19,8 +19,9 @@ const LONGEST_ID: usize = 200;
 /// A sink whose messages a `read_committed` consumer gets exactly once. It is made by
 /// [`KafkaSink::exactly_once`], for `Stream::sink_exactly_once`.
 ///
-/// Messages wait in memory and are stored in the next checkpoint. Then they are sent in one Kafka
-/// transaction, with a marker by which a restart knows whether to send them again. A job that
+/// Messages wait in memory and are stored in the next checkpoint. Then they are sent in a Kafka
+/// transaction, or in several if one would take too long. Each has a marker, by which a restart
+/// knows what is left to send. A job that
 /// starts with the same id fences this one, which fails when it next has something to commit.
 ///
 /// Give all processes of a cluster the same id. Each makes a transactional id of its own from it.

@@ -5,6 +5,9 @@ use highwater_time::{BoxError, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+/// The header that keeps a timestamp which the topic would refuse, in decimal milliseconds.
+pub(super) const OWN_TIMESTAMP: &str = "highwater-timestamp";
+
 /// The message that a record becomes. It starts with no key, no value and no headers. One that is
 /// left without a value is a tombstone.
 #[derive(Debug)]
@@ -116,9 +119,12 @@ impl Encoded {
     pub fn size(&self) -> usize {
         const RECORD_FRAMING: usize = 36;
         const HEADER_FRAMING: usize = 10;
+        const LONGEST_NUMBER: usize = 19;
         let parts = self.key.iter().chain(&self.value).map(|part| part.len());
         let headers = self.headers.iter().map(|it| it.name.len() + it.value.len() + HEADER_FRAMING);
-        RECORD_FRAMING + parts.chain(headers).sum::<usize>()
+        // Whether it needs that header is known only as it is sent.
+        let moved = self.millis.map(|_| OWN_TIMESTAMP.len() + LONGEST_NUMBER + HEADER_FRAMING);
+        RECORD_FRAMING + parts.chain(headers).chain(moved).sum::<usize>()
     }
 }
 

@@ -72,6 +72,9 @@ impl<T: 'static> KafkaSink<T> {
     /// and `meta.dt` in [JSON values](KafkaMessage::json). A record on which the strategy fails
     /// stops the job.
     ///
+    /// A timestamp that the topic would refuse is moved to the nearest that it accepts, and the
+    /// header `highwater-timestamp` keeps the original, in milliseconds.
+    ///
     /// The client cannot send the timestamp 0, so the first millisecond of 1970 goes out as 1.
     #[must_use]
     pub fn output_timestamp(mut self, strategy: OutputTimestamp) -> Self {
@@ -113,7 +116,7 @@ impl<T: 'static> Sink<T> for KafkaSink<T> {
     }
 
     fn flush(&mut self, _: &SinkContext<'_>) -> Result<(), BoxError> {
-        Ok(self.producer.as_ref().ok_or(NOT_OPEN)?.flush()?)
+        Ok(self.producer.as_mut().ok_or(NOT_OPEN)?.flush()?)
     }
 }
 

@@ -21,25 +21,36 @@ pub struct KafkaTransaction {
     pub(super) messages: Vec<Encoded>,
 }
 
-/// Names one Kafka transaction, and is committed as a part of it, in JSON.
+/// Names one round.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Marker {
-    /// Counts the transactions since the job started afresh.
+    /// Counts the rounds since the job started afresh.
     pub epoch: u64,
     /// The run that made the messages. A zombie can reach the same epoch with other messages.
     pub run: String,
 }
 
+/// What each Kafka transaction commits along with its messages, in JSON.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Progress {
+    #[serde(flatten)]
+    pub marker: Marker,
+    /// How many of the round's messages are committed, unless all are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sent: Option<usize>,
+}
+
 impl KafkaTransaction {
-    /// Whether Kafka has these messages, given the latest marker there. The error completes a
+    /// How many of these messages Kafka has, given the latest marker there. The error completes a
     /// sentence about that marker.
-    pub(super) fn is_committed(&self, latest: Option<&Marker>) -> Result<bool, String> {
-        let ours = self.after.epoch;
-        match latest {
-            Some(latest) if *latest == self.after => Ok(true),
-            Some(latest) if *latest == self.before => Ok(false),
+    pub(super) fn committed(&self, latest: Option<&Progress>) -> Result<usize, String> {
+        let (ours, all) = (self.after.epoch, self.messages.len());
+        match latest.map(|latest| (&latest.marker, latest.sent)) {
+            Some((latest, None)) if *latest == self.after => Ok(all),
+            Some((latest, Some(sent))) if *latest == self.after && sent < all => Ok(sent),
+            Some((latest, None)) if *latest == self.before => Ok(0),
             None => Err(format!("is lost, so transaction {ours} may or may not be committed")),
-            Some(Marker { epoch, .. }) => Err(match epoch.cmp(&ours) {
+            Some((Marker { epoch, .. }, _)) => Err(match epoch.cmp(&ours) {
                 Ordering::Greater => format!(
                     "is at transaction {epoch} and the checkpoint only at {ours}, so output would \
                      be repeated"
@@ -78,14 +89,17 @@ mod tests {
     }
 
     #[test]
-    fn only_the_two_markers_around_a_round_are_accepted() {
+    fn only_the_markers_around_and_within_a_round_are_accepted() {
         let round: KafkaTransaction = serde_json::from_str(STORED).unwrap();
-        let at = |epoch, run: &str| round.is_committed(Some(&Marker { epoch, run: run.into() }));
-        assert_eq!((at(4, "a"), at(5, "b")), (Ok(false), Ok(true)));
+        let after = |json: &str| round.committed(Some(&serde_json::from_str(json).unwrap()));
+        let at = |epoch, run: &str| after(&format!(r#"{{"epoch":{epoch},"run":"{run}"}}"#));
+        assert_eq!((at(4, "a"), at(5, "b")), (Ok(0), Ok(2)));
+        assert_eq!(after(r#"{"epoch":5,"run":"b","sent":1}"#), Ok(1));
+        assert!(after(r#"{"epoch":4,"run":"a","sent":1}"#).is_err());
         assert!(at(6, "b").unwrap_err().contains("would be repeated"));
         for (epoch, run) in [(5, "a"), (4, "b"), (3, "a")] {
             assert!(at(epoch, run).unwrap_err().contains("another job"));
         }
-        assert!(round.is_committed(None).unwrap_err().contains("is lost"));
+        assert!(round.committed(None).unwrap_err().contains("is lost"));
     }
 }

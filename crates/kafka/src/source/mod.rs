@@ -1,13 +1,12 @@
 //! Reads Kafka topics, with a watermark for each partition.
 
-mod board;
+mod metadata_client;
+mod metadata_thread;
 mod partition;
 mod plan;
-mod queue;
 mod reader;
 mod record;
-mod scout;
-mod steward;
+mod shared_state;
 mod survey;
 
 use std::fmt;
@@ -19,13 +18,13 @@ use highwater_core::{Discovery, OpenContext, Source};
 use highwater_time::BoxError;
 use serde::de::DeserializeOwned;
 
-use board::{Board, Request};
-use partition::KafkaPartition;
+use partition::{KafkaPartition, KafkaPosition};
 pub use plan::Start;
-use plan::{Plan, Topics};
+use plan::{Plan, Selection, Topics};
 use reader::KafkaReader;
 use reader::{Rules, State};
-pub use record::{KafkaKey, KafkaRecord, KafkaTimestamp};
+pub use record::{KafkaKey, KafkaRecord};
+use shared_state::{Request, SharedState};
 
 use crate::Brokers;
 
@@ -56,12 +55,20 @@ pub struct KafkaSource<V = Vec<u8>> {
     link: Link,
 }
 
-/// The source's end of its steward.
+/// The source's end of its metadata thread.
 #[derive(Default)]
 struct Link {
-    board: Arc<Board>,
+    shared_state: Arc<SharedState>,
     requests: Option<Sender<Request>>,
+    /// Set with `requests`.
+    selection: Option<Selection>,
     has_committed: bool,
+}
+
+impl Link {
+    fn selects(&self, topic: &str) -> bool {
+        self.selection.as_ref().is_some_and(|selection| selection.includes(topic))
+    }
 }
 
 impl KafkaSource {
@@ -117,6 +124,7 @@ impl<V> KafkaSource<V> {
     }
 
     /// Ends where the partitions end when the job first starts, rather than waiting for more.
+    /// Once the job has run without this call, it ends where they end at the restart.
     #[must_use]
     pub fn until_present_end(mut self) -> Self {
         self.plan.is_bounded = true;
@@ -139,8 +147,9 @@ impl<V> KafkaSource<V> {
         self
     }
 
-    /// Goes on from the oldest message if retention has removed the next one, rather than failing.
-    /// Each skip is logged, and counted in the metric `highwater_kafka_skipped_offsets`.
+    /// Goes on from the oldest message if retention has removed the next one, and without the unread
+    /// messages of a deleted topic, rather than failing.
+    /// Each skip is logged, and counted in the metric `highwater_kafka_skipped_offsets_total`.
     #[must_use]
     pub fn skip_removed_offsets(mut self) -> Self {
         self.plan.skips_removed = true;
@@ -154,13 +163,19 @@ impl<V: Send + 'static> Source for KafkaSource<V> {
     type Reader = KafkaReader<V>;
 
     fn discover(&mut self, cx: &mut Discovery<'_, KafkaPartition>) -> Result<(), BoxError> {
-        let Link { board, requests, .. } = &mut self.link;
+        let Link { shared_state, requests, selection, .. } = &mut self.link;
         if requests.is_none() {
             let saved = cx.saved().iter().map(|partition| partition.address.clone()).collect();
             let saved = cx.is_restored().then_some(saved);
-            *requests = Some(steward::start(self.plan.clone(), saved, Arc::clone(board))?);
+            let selection = selection.insert(Selection::new(&self.plan.topics)?).clone();
+            *requests = Some(metadata_thread::start(
+                self.plan.clone(),
+                selection,
+                saved,
+                Arc::clone(shared_state),
+            )?);
         }
-        let mut news = board.news.lock();
+        let mut news = shared_state.news.lock();
         if let Some(failure) = &news.failure {
             return Err(failure.clone().into());
         }
@@ -170,7 +185,7 @@ impl<V: Send + 'static> Source for KafkaSource<V> {
         };
         found.drain(..).for_each(|partition| cx.add(partition));
         if !self.plan.is_bounded {
-            cx.look_again_in(steward::SURVEY_INTERVAL);
+            cx.look_again_in(metadata_thread::SURVEY_INTERVAL);
         }
         Ok(())
     }
@@ -178,43 +193,71 @@ impl<V: Send + 'static> Source for KafkaSource<V> {
     fn open(
         &mut self,
         partition: &KafkaPartition,
-        resume: Option<i64>,
+        resume: Option<KafkaPosition>,
         cx: &OpenContext<'_>,
     ) -> Result<KafkaReader<V>, BoxError> {
         let (KafkaPartition { address, first, .. }, link) = (partition, &self.link);
-        let mut news = link.board.news.lock();
-        let present_end = news.sightings.get(address).map(|seen| seen.end);
-        if present_end.is_none() {
+        let is_left_out = !link.selects(&address.0);
+        let mut news = link.shared_state.news.lock();
+        if !news.sightings.contains_key(address) && !is_left_out {
             news.awaited.insert(address.clone(), Instant::now());
         }
         drop(news);
-        let next = resume.unwrap_or(*first);
-        // A checkpoint of a run that had no end holds none.
-        let end = self.plan.is_bounded.then(|| partition.end.or(present_end).unwrap_or(next));
+        let next = resume.map_or(*first, |position| position.next);
+        // An older checkpoint shows that it was followed only by a position past the end.
+        let outran = |at: KafkaPosition| partition.end.is_some_and(|end| at.next > end);
+        let was_followed =
+            !self.plan.is_bounded || resume.is_some_and(|at| at.was_followed || outran(at));
         Ok(KafkaReader {
             address: address.clone(),
             topic: address.0.as_str().into(),
+            topic_id: resume.and_then(|position| position.topic_id).or(partition.topic_id),
             next,
-            end,
+            end: partition.end.filter(|_| !was_followed),
             rules: Rules {
                 nominal_start: (resume.is_none() && partition.starts_at_oldest).then_some(next),
+                is_bounded: self.plan.is_bounded,
+                was_followed,
+                is_left_out,
                 skips_removed: self.plan.skips_removed,
                 may_vanish: !self.plan.topics.lists(&address.0),
             },
             decode: Arc::clone(&self.decode),
             waker: cx.waker().clone(),
-            board: Arc::clone(&link.board),
+            shared_state: Arc::clone(&link.shared_state),
             state: State::default(),
             requests: link.requests.clone().ok_or("a partition was opened before discovery")?,
         })
     }
 
-    fn checkpointed(&mut self, partition: &KafkaPartition, next: i64) -> Result<(), BoxError> {
-        if let Some(requests) = self.link.requests.as_ref().filter(|_| self.plan.has_group()) {
-            let request = Request::Commit(partition.address.clone(), next);
+    fn checkpointed(
+        &mut self,
+        partition: &KafkaPartition,
+        at: KafkaPosition,
+    ) -> Result<(), BoxError> {
+        let commits = self.plan.has_group() && !at.is_left_out;
+        if let Some(requests) = self.link.requests.as_ref().filter(|_| commits) {
+            let request = Request::Commit(partition.address.clone(), at.next);
             self.link.has_committed |= requests.send(request).is_ok();
         }
         Ok(())
+    }
+
+    fn already_ended(
+        &mut self,
+        partition: &KafkaPartition,
+        at: KafkaPosition,
+    ) -> Result<(), BoxError> {
+        if at.is_left_out && self.link.selects(&partition.address.0) {
+            return Err("its topic was left out when the input ended, so it cannot be read on; \
+                        leave it out again, or start without the checkpoint"
+                .into());
+        }
+        Ok(())
+    }
+
+    fn is_live(&self) -> bool {
+        !self.plan.is_bounded
     }
 
     fn has_timestamps(&self) -> bool {

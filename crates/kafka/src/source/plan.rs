@@ -105,12 +105,20 @@ impl Plan {
 }
 
 /// [`Topics`], checked.
+#[derive(Clone)]
 pub(super) enum Selection {
     Listed(Vec<String>),
     Matching(Regex),
 }
 
 impl Selection {
+    pub fn includes(&self, topic: &str) -> bool {
+        match self {
+            Self::Listed(names) => names.iter().any(|name| name == topic),
+            Self::Matching(pattern) => pattern.is_match(topic) && !topic.starts_with("__"),
+        }
+    }
+
     pub fn new(topics: &Topics) -> Result<Self, BoxError> {
         match topics {
             Topics::Listed(names) if names.is_empty() => {

@@ -3,18 +3,20 @@
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::task::Waker;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use highwater_core::{Origin, ReadStatus, Reader, SourceOutput};
 use highwater_time::{Backlog, BoxError};
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::board::{Board, Request, Sighting};
-use super::partition::Address;
-use super::queue::Queue;
-use super::steward::SURVEY_INTERVAL;
+use super::metadata_thread::SURVEY_INTERVAL;
+use super::partition::{Address, KafkaPosition};
+use super::shared_state::{Request, SharedState, Sighting};
 use super::{Decode, KafkaKey, KafkaRecord};
+use crate::admin::TopicId;
+use crate::client::is_passing;
+use crate::queue::Queue;
 
 /// A partition whose end was last measured this long ago counts as out of reach.
 const STALE: Duration = Duration::from_secs(1);
@@ -23,20 +25,26 @@ const STALE: Duration = Duration::from_secs(1);
 pub struct KafkaReader<V> {
     pub(super) address: Address,
     pub(super) topic: Arc<str>,
+    pub(super) topic_id: Option<TopicId>,
     pub(super) next: i64,
+    /// Where a bounded read stops. If none was saved, the first sighting gives it.
     pub(super) end: Option<i64>,
     pub(super) rules: Rules,
     pub(super) decode: Arc<Decode<V>>,
     pub(super) waker: Waker,
-    pub(super) board: Arc<Board>,
+    pub(super) shared_state: Arc<SharedState>,
     pub(super) state: State,
-    /// Last, so that the steward outlives the queue, and is the one to close the client.
+    /// Last, so that the metadata thread outlives the queue, and is the one to close the client.
     pub(super) requests: Sender<Request>,
 }
 
 pub(super) struct Rules {
     /// The offset that only stands for the oldest message, so that to miss it loses nothing.
     pub nominal_start: Option<i64>,
+    pub is_bounded: bool,
+    pub was_followed: bool,
+    /// A checkpoint has the partition, but the source no longer selects its topic.
+    pub is_left_out: bool,
     pub skips_removed: bool,
     /// The user has not named the topic, so the job can do without it.
     pub may_vanish: bool,
@@ -49,6 +57,8 @@ pub(super) struct State {
     is_lost: bool,
     has_vanished: bool,
     latest_end: i64,
+    /// When the first read began, by which time `end` had been measured.
+    since: Option<Instant>,
     /// The latest read's records: each one's offset, and where its value ends in `values`.
     pushed: Vec<(i64, usize)>,
     values: Vec<u8>,
@@ -60,13 +70,17 @@ fn origin(offset: i64, value: &[u8]) -> Origin {
 
 impl<V: Send + 'static> Reader for KafkaReader<V> {
     type Item = KafkaRecord<V>;
-    type Position = i64;
+    type Position = KafkaPosition;
 
     fn read(&mut self, out: &mut SourceOutput<'_, Self::Item>) -> Result<ReadStatus, BoxError> {
         self.state.pushed.clear();
         self.state.values.clear();
+        if self.rules.is_left_out {
+            out.mark_idle();
+            return Ok(if self.rules.is_bounded { ReadStatus::End } else { ReadStatus::Pending });
+        }
         let (sighting, trouble, is_awaited) = {
-            let mut news = self.board.news.lock();
+            let mut news = self.shared_state.news.lock();
             if let Some(failure) = &news.failure {
                 return Err(failure.clone().into());
             }
@@ -79,6 +93,10 @@ impl<V: Send + 'static> Reader for KafkaReader<V> {
                 is_awaited,
             )
         };
+        sighting.map_or(Ok(()), |seen| self.require_same_topic(seen))?;
+        if self.rules.is_bounded {
+            self.end = self.end.or(sighting.map(|seen| seen.end));
+        }
         if let Some(Sighting { oldest: Some(oldest), end, .. }) = sighting {
             self.find_way_back(oldest, end)?;
         }
@@ -89,17 +107,29 @@ impl<V: Send + 'static> Reader for KafkaReader<V> {
             out.report_outage(trouble.unwrap_or_else(|| "this process has yet to find it".into()));
             return Ok(ReadStatus::RetryIn(SURVEY_INTERVAL));
         }
-        self.require_same_topic(sighting)?;
+        if sighting.is_none() && self.rules.is_bounded {
+            return self.end_without_topic();
+        }
         if self.state.queue.is_none() {
             self.attach()?;
         }
         let status = self.take_messages(out)?;
-        self.report(sighting, trouble, out);
+        match sighting {
+            Some(sighting) => self.report(sighting, trouble, out),
+            // What the client has fetched is read first.
+            None if status == ReadStatus::More => {}
+            None => self.report_deletion(out)?,
+        }
         Ok(status)
     }
 
-    fn position(&self) -> i64 {
-        self.next
+    fn position(&self) -> KafkaPosition {
+        KafkaPosition {
+            next: self.next,
+            topic_id: self.topic_id,
+            is_left_out: self.rules.is_left_out,
+            was_followed: self.rules.was_followed,
+        }
     }
 
     fn origin(&self, index: usize) -> Option<Origin> {
@@ -111,12 +141,13 @@ impl<V: Send + 'static> Reader for KafkaReader<V> {
 
 impl<V> KafkaReader<V> {
     fn ask(&self, request: Request) {
-        // If the steward has ended, it has posted why.
+        // If the metadata thread has ended, it has posted why.
         let _ = self.requests.send(request);
     }
 
     fn attach(&mut self) -> Result<(), BoxError> {
-        let fetcher = self.board.fetcher.lock().clone().ok_or("the Kafka client has closed")?;
+        let fetcher =
+            self.shared_state.fetcher.lock().clone().ok_or("the Kafka client has closed")?;
         let queue = Queue::split_off(&fetcher, &self.topic, self.address.1, self.waker.clone());
         self.state.queue = Some(queue.ok_or("the Kafka client has no queue for this partition")?);
         self.ask(Request::Fetch(self.address.clone(), self.next));
@@ -134,13 +165,14 @@ impl<V> KafkaReader<V> {
             let (offset, payload) = (message.offset(), message.value());
             match message.error() {
                 None => {}
-                // Markers and compaction leave holes, so only this says that the end is reached.
+                // Markers and compaction leave holes, so only this says that the end is reached. It
+                // also comes where an open transaction begins, and the rest then follows later.
                 Some(RDKafkaErrorCode::PartitionEOF) => {
-                    self.next = offset.max(self.next).min(end);
-                    match self.end {
-                        Some(_) => return Ok(ReadStatus::End),
-                        None => continue,
+                    self.next = offset.min(end).max(self.next);
+                    if self.next >= end {
+                        return Ok(ReadStatus::End);
                     }
+                    continue;
                 }
                 Some(code) if is_lack_of_offset(code) => {
                     if !mem::replace(is_lost, true) {
@@ -148,6 +180,7 @@ impl<V> KafkaReader<V> {
                     }
                     continue;
                 }
+                // The client tries again by itself, and the survey reports an outage.
                 Some(code) if is_passing(code) => continue,
                 Some(code) => {
                     let reason = String::from_utf8_lossy(payload.unwrap_or_default());
@@ -194,22 +227,26 @@ impl<V> KafkaReader<V> {
     }
 
     /// Offsets mean nothing in a new topic of the same name, and the client stops fetching silently.
-    fn require_same_topic(&mut self, sighting: Option<Sighting>) -> Result<(), BoxError> {
-        let problem = match sighting {
-            None if self.end.is_some() => "was deleted before it had been read",
-            None => return Ok(()),
-            Some(Sighting { end, .. }) => {
-                let has_shrunk = end < mem::replace(&mut self.state.latest_end, end);
-                let is_cut = has_shrunk && end < self.next;
-                if !self.state.has_vanished && !is_cut {
-                    return Ok(());
-                }
-                "was truncated, or deleted and made anew"
-            }
-        };
+    fn require_same_topic(&mut self, seen: Sighting) -> Result<(), BoxError> {
+        let State { latest_end, has_vanished, since, .. } = &mut self.state;
+        let has_shrunk = seen.end < mem::replace(latest_end, seen.end);
+        let is_fresh = seen.asked > *since.get_or_insert_with(Instant::now);
+        let is_short = is_fresh && self.end.is_some_and(|end| seen.end < end && self.next < end);
+        let is_same = self.topic_id.zip(seen.topic_id).map(|(ours, theirs)| ours == theirs);
+        if !is_same.unwrap_or(!*has_vanished) {
+            return Err(self.gone("was deleted and made anew"));
+        }
+        if is_short || has_shrunk && seen.end < self.next {
+            return Err(self.gone("was truncated, or deleted and made anew"));
+        }
+        (*has_vanished, self.topic_id) = (false, self.topic_id.or(seen.topic_id));
+        Ok(())
+    }
+
+    fn gone(&self, problem: &str) -> BoxError {
         let next = self.next;
-        Err(format!("its topic {problem}, so offset {next} is gone; start without the checkpoint")
-            .into())
+        format!("its topic {problem}, so offset {next} is gone; start without the checkpoint")
+            .into()
     }
 
     /// The broker had no `next`, and now has the offsets from `oldest` up to `end`.
@@ -222,21 +259,11 @@ impl<V> KafkaReader<V> {
             )
             .into());
         }
-        let resume = oldest.min(self.end.unwrap_or(i64::MAX));
+        let resume = oldest.min(self.end.unwrap_or(i64::MAX)).max(next);
         if self.rules.nominal_start == Some(next) {
             self.rules.nominal_start = Some(resume);
-        } else if self.rules.skips_removed {
-            let ((topic, partition), skipped) = (&self.address, resume - next);
-            tracing::warn!(topic, partition, from = next, skipped, "skipping removed offsets");
-            let labels = [("partition", format!("{topic}-{partition}"))];
-            metrics::counter!("highwater_kafka_skipped_offsets", &labels).increment(skipped as u64);
         } else {
-            return Err(format!(
-                "offsets {next} to {} were removed before they were read; to go on without them, \
-                 use `KafkaSource::skip_removed_offsets`",
-                resume - 1
-            )
-            .into());
+            self.skip_to(resume)?;
         }
         (self.next, self.state.is_lost) = (resume, false);
         self.ask(Request::Release(self.address.clone()));
@@ -244,23 +271,64 @@ impl<V> KafkaReader<V> {
         Ok(())
     }
 
-    /// Reports the backlog, or why it is not known.
-    fn report(
+    /// Fails unless the job may do without the offsets before `resume`.
+    fn skip_to(&self, resume: i64) -> Result<(), BoxError> {
+        let ((topic, partition), next) = (&self.address, self.next);
+        if !self.rules.skips_removed {
+            return Err(format!(
+                "offsets {next} to {} were removed before they were read; to go on without them, \
+                 use `KafkaSource::skip_removed_offsets`",
+                resume - 1
+            )
+            .into());
+        }
+        let skipped = resume.abs_diff(next);
+        tracing::warn!(topic, partition, from = next, skipped, "skipping removed offsets");
+        let labels = [("partition", format!("{topic}-{partition}"))];
+        metrics::counter!("highwater_kafka_skipped_offsets_total", &labels).increment(skipped);
+        Ok(())
+    }
+
+    /// A bounded read's topic is gone. If its end was never measured, any amount may be unread.
+    fn end_without_topic(&self) -> Result<ReadStatus, BoxError> {
+        if !self.rules.skips_removed {
+            return Err(format!(
+                "its topic was deleted before it had been read, so any messages from offset {} on \
+                 are gone; to go on without them, use `KafkaSource::skip_removed_offsets`",
+                self.next
+            )
+            .into());
+        }
+        tracing::warn!(topic = &*self.topic, "the Kafka topic no longer exists");
+        self.end.filter(|&end| end > self.next).map_or(Ok(()), |end| self.skip_to(end))?;
+        Ok(ReadStatus::End)
+    }
+
+    fn report_deletion(
         &mut self,
-        sighting: Option<Sighting>,
+        out: &mut SourceOutput<'_, KafkaRecord<V>>,
+    ) -> Result<(), BoxError> {
+        if !mem::replace(&mut self.state.has_vanished, true) {
+            tracing::warn!(topic = &*self.topic, "the Kafka topic no longer exists");
+            if self.next < self.state.latest_end {
+                self.skip_to(self.state.latest_end)?;
+            }
+        }
+        out.report_backlog(None);
+        match self.rules.may_vanish {
+            true => out.mark_idle(),
+            false => out.report_outage("its topic no longer exists"),
+        }
+        Ok(())
+    }
+
+    /// Reports the backlog, and an outage if its measurement is old.
+    fn report(
+        &self,
+        Sighting { end, asked, .. }: Sighting,
         trouble: Option<String>,
         out: &mut SourceOutput<'_, KafkaRecord<V>>,
     ) {
-        let Some(Sighting { end, asked, .. }) = sighting else {
-            out.report_backlog(None);
-            if !mem::replace(&mut self.state.has_vanished, true) {
-                tracing::warn!(topic = &*self.topic, "the Kafka topic no longer exists");
-            }
-            return match self.rules.may_vanish {
-                true => out.mark_idle(),
-                false => out.report_outage("its topic no longer exists"),
-            };
-        };
         let (age, end) = (asked.elapsed(), self.end.unwrap_or(end));
         let left = u64::try_from(end - self.next).unwrap_or(0);
         out.report_backlog(Some(Backlog::new(left, out.now().saturating_sub(age))));
@@ -273,24 +341,6 @@ impl<V> KafkaReader<V> {
 fn is_lack_of_offset(code: RDKafkaErrorCode) -> bool {
     use RDKafkaErrorCode::{AutoOffsetReset, LogTruncation, OffsetOutOfRange};
     matches!(code, AutoOffsetReset | LogTruncation | OffsetOutOfRange)
-}
-
-/// The client tries these again by itself, and the survey reports them as an outage.
-fn is_passing(code: RDKafkaErrorCode) -> bool {
-    use RDKafkaErrorCode::*;
-    matches!(
-        code,
-        BrokerTransportFailure
-            | AllBrokersDown
-            | OperationTimedOut
-            | RequestTimedOut
-            | NetworkException
-            | UnknownTopic
-            | UnknownPartition
-            | UnknownTopicOrPartition
-            | LeaderNotAvailable
-            | NotLeaderForPartition
-    )
 }
 
 impl<V> Drop for KafkaReader<V> {

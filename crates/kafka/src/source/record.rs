@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use highwater_time::Timestamp;
+use crate::timestamp::KafkaTimestamp;
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
@@ -22,28 +23,10 @@ pub struct KafkaRecord<V> {
     pub key: Option<KafkaKey>,
     /// Names and values, in order. In a name, U+FFFD stands for bytes that are not UTF-8.
     pub headers: Vec<(String, Option<Vec<u8>>)>,
-    /// `None` if the message has no timestamp, or one out of [`Timestamp`]'s range.
+    /// `None` if the message has no timestamp, or one out of `Timestamp`'s range.
     pub timestamp: Option<KafkaTimestamp>,
     /// `None` for a tombstone. An empty value is not one.
     pub value: Option<V>,
-}
-
-/// A message's timestamp, and who set it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum KafkaTimestamp {
-    /// Set by the producer.
-    CreateTime(Timestamp),
-    /// Set by the broker.
-    LogAppendTime(Timestamp),
-}
-
-impl KafkaTimestamp {
-    /// The time, of either type.
-    pub fn time(self) -> Timestamp {
-        let (Self::CreateTime(time) | Self::LogAppendTime(time)) = self;
-        time
-    }
 }
 
 /// A message's key, which derefs to its bytes. A short one needs no allocation.

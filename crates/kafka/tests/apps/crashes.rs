@@ -20,7 +20,7 @@ const BROKER_RESTARTS_BEFORE_KILLS: [usize; 2] = [6, 13];
 const OUTPUT_PARTITIONS: i32 = 3;
 /// The event time in one helping of input: several gaps, so that each ends some sessions.
 const HELPING_SECONDS: u64 = 2000;
-const FLAGS: &[&str] = &["--key", "k", "--time", "t", "--gap", "10m"];
+const FLAGS: &[&str] = &["--key", "k", "--time", "t", "--gap", "10m", "--lag", "60s"];
 
 #[derive(Deserialize)]
 struct Session {

@@ -21,7 +21,7 @@ fn late_and_unreadable_messages_and_tombstones_are_rejected_with_their_place() {
         [Message::new(1, RECORD), Message::new(1, "{"), tombstone, Message::new(1, late)],
     );
     let saved = tempfile::NamedTempFile::new().unwrap();
-    let flags = [&url(&input), "--rejects", saved.path().to_str().unwrap()];
+    let flags = [&url(&input), "--lag", "60s", "--rejects", saved.path().to_str().unwrap()];
     let outcome = run("sessionize", &[FIELDS, &flags].concat());
     assert_eq!((outcome.rows.len(), outcome.totals()), (1, "4 records, 1 late, 2 unreadable"));
 
@@ -102,7 +102,7 @@ fn what_cannot_work_is_refused_with_the_reason() {
         (&["--output", input], "among the input topics"),
         (&["--rejects", input], "cannot be a topic"),
         (&["--format", "csv"], "no header"),
-        (&["--encoding", "utf-16le"], "are for files"),
+        (&["--encoding", "utf-16le"], "is for files"),
         (&["--kafka-property", "hunter2"], "NAME=VALUE"),
     ];
     for (flags, reason) in cases {

@@ -24,8 +24,11 @@ fn compare(app: &str, flags: &[&str], files: &[&str], messages: Vec<Message>) ->
 fn generated_records_give_the_same_word_counts() {
     let (messages, folder) = (generate(10_000), tempfile::tempdir().unwrap());
     as_files(&messages, folder.path());
-    let flags = ["--time", "t", "--text", "k", "--window", "10m"];
-    let totals = compare("word_count", &flags, &[folder.path().to_str().unwrap()], messages);
+    let files = [folder.path().to_str().unwrap()];
+    let flags = ["--time", "t", "--text", "k", "--window", "10m", "--skip-unreadable"];
+    let totals = compare("word_count", &flags, &files, generate(10_000));
+    assert!(totals.starts_with("20000 records, 0 late"), "{totals}");
+    let totals = compare("word_count", &[&flags[..], &["--lag", "60s"]].concat(), &files, messages);
     assert!(totals.starts_with("20000 records") && !totals.contains(" 0 "), "{totals}");
 }
 
@@ -66,7 +69,7 @@ fn orders_and_payments_may_be_topics_of_their_own() {
 fn a_message_may_be_plain_text() {
     let input = topic("plain", 1, &[]);
     produce(&input, [Message::new(0, "Tide\ntide"), Message::new(0, [0xFF])]);
-    let outcome = run("word_count", &[&url(&input)]);
+    let outcome = run("word_count", &[&url(&input), "--skip-unreadable"]);
     assert_eq!(outcome.totals(), "2 records, 0 late, 1 unreadable");
     assert!(matches!(&outcome.rows[..], [row] if row.ends_with(r#""word":"tide","count":2}"#)));
 }

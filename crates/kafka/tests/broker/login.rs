@@ -1,11 +1,15 @@
 //! A SASL login, right and wrong. The password shows in no error, log or `Debug` form.
 
 use std::fmt::{Debug, Write};
-use std::sync::Once;
-use std::time::Duration;
+use std::io::{self, Read};
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Once};
+use std::thread;
+use std::time::{Duration, SystemTime};
 
 use highwater::{Error, Pipeline, Report, sources};
-use highwater_kafka::{Brokers, KafkaSink, KafkaSource};
+use highwater_kafka::{Brokers, KafkaSink, KafkaSource, OAuthToken};
 use parking_lot::Mutex;
 use tracing::field::Field;
 use tracing::{Event, Metadata, Subscriber, span};
@@ -14,6 +18,9 @@ use crate::sink::{assert_fails, numbers_in, write};
 use crate::support::{Message, PATIENCE, eventually, produce, topic, variable, within};
 
 const WRONG_PASSWORD: &str = "not-the-password";
+
+/// `{"sub":"highwater","exp":9999999999}`, unsigned.
+const TOKEN: &str = "eyJhbGciOiJub25lIn0.eyJzdWIiOiJoaWdod2F0ZXIiLCJleHAiOjk5OTk5OTk5OTl9.";
 
 /// Of every thread and test, at every level.
 static LOG: Mutex<String> = Mutex::new(String::new());
@@ -49,15 +56,19 @@ fn record(field: &Field, value: &dyn Debug) {
     writeln!(LOG.lock(), "{field}={value:?}").unwrap();
 }
 
-fn login(password: &str) -> Brokers {
+fn sasl() -> Brokers {
     static RECORDING: Once = Once::new();
     RECORDING.call_once(|| tracing::subscriber::set_global_default(Recorder).unwrap());
     Brokers::new(variable("KAFKA_SASL_BOOTSTRAP"))
         .property("security.protocol", "sasl_plaintext")
+        .property("debug", "security,conf")
+}
+
+fn login(password: &str) -> Brokers {
+    sasl()
         .property("sasl.mechanism", "PLAIN")
         .property("sasl.username", variable("KAFKA_SASL_USERNAME"))
         .property("sasl.password", password)
-        .property("debug", "security,conf")
 }
 
 fn right_login() -> Brokers {
@@ -67,7 +78,7 @@ fn right_login() -> Brokers {
 #[track_caller]
 fn assert_no_password_in_log_or(shown: &dyn Debug) {
     let text = format!("{shown:?}\n{}", LOG.lock());
-    for password in [WRONG_PASSWORD, &variable("KAFKA_SASL_PASSWORD")] {
+    for password in [WRONG_PASSWORD, TOKEN, &variable("KAFKA_SASL_PASSWORD")] {
         assert_eq!(text.lines().find(|line| line.contains(password)), None);
     }
 }
@@ -127,4 +138,76 @@ fn the_source_reads_with_the_right_password() {
 #[test]
 fn the_source_fails_at_the_start_with_a_wrong_password() {
     assert_turned_down(read(&login(WRONG_PASSWORD), &topic("login", 1, &[])));
+}
+
+#[test]
+fn kerberos_is_offered_to_the_broker() {
+    let brokers = sasl()
+        .property("sasl.mechanism", "GSSAPI")
+        // So that the client does not run `kinit`.
+        .property("sasl.kerberos.min.time.before.relogin", "0");
+    let outcome = read(&brokers, &topic("login", 1, &[]));
+    assert_fails(outcome, &["cannot log in", "GSSAPI", "broker's supported mechanisms"]);
+}
+
+/// An exactly-once sink and a source use every kind of client between them.
+fn assert_logs_in(brokers: &Brokers) {
+    let topic = topic("token", 1, &[]);
+    write_exactly_once(brokers, &topic).unwrap();
+    assert_eq!(read(brokers, &topic).unwrap().written(), 1);
+}
+
+#[test]
+fn a_token_comes_from_an_oidc_server() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/token", server.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut client in server.incoming().flatten() {
+            let body = format!(r#"{{"access_token":"{TOKEN}"}}"#);
+            let length = body.len();
+            let head = format!("Content-Type: application/json\r\nContent-Length: {length}");
+            let answer = format!("HTTP/1.0 200 OK\r\n{head}\r\n\r\n{body}");
+            _ = client.read(&mut [0; 4096]);
+            _ = io::Write::write_all(&mut client, answer.as_bytes());
+            _ = io::copy(&mut client, &mut io::sink());
+        }
+    });
+    assert_logs_in(
+        &sasl()
+            .property("sasl.mechanism", "OAUTHBEARER")
+            .property("sasl.oauthbearer.method", "oidc")
+            .property("sasl.oauthbearer.token.endpoint.url", url)
+            .property("sasl.oauthbearer.client.id", "highwater")
+            .property("sasl.oauthbearer.client.secret", WRONG_PASSWORD),
+    );
+}
+
+#[test]
+fn a_token_comes_from_a_callback_and_is_renewed() {
+    let calls = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&calls);
+    let brokers = sasl().oauth_token(move || {
+        counted.fetch_add(1, SeqCst);
+        Ok(OAuthToken::new(TOKEN, SystemTime::now() + Duration::from_secs(5)))
+    });
+    assert_logs_in(&brokers);
+
+    let (pipeline, before) = (Pipeline::new(), calls.load(SeqCst));
+    pipeline.source(KafkaSource::topics(&brokers, [topic("token", 1, &[])])).discard();
+    let _job = pipeline.spawn().unwrap();
+    eventually("both clients have asked twice", || calls.load(SeqCst) >= before + 4);
+    assert_no_password_in_log_or(&(brokers, OAuthToken::new(TOKEN, SystemTime::now())));
+}
+
+#[test]
+fn a_token_that_cannot_be_had_fails_the_start_with_the_reason() {
+    let topic = topic("token", 1, &[]);
+    for (brokers, reason) in [
+        (sasl().oauth_token(|| Err("the vault is sealed".into())), "the vault is sealed"),
+        (sasl().oauth_token(|| panic!("on purpose")), "panicked"),
+        (sasl().property("sasl.mechanism", "OAUTHBEARER"), "call `Brokers::oauth_token`"),
+    ] {
+        assert_fails(read(&brokers, &topic), &["cannot log in", reason]);
+        assert_fails(write_exactly_once(&brokers, &topic), &["cannot log in", reason]);
+    }
 }

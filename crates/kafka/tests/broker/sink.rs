@@ -10,7 +10,7 @@ use highwater::{Error, Job, Pipeline, Report, Timestamp, Tumbling, WatermarkStra
 use highwater_kafka::{Brokers, KafkaSink};
 use serde_json::{Value, json};
 
-use crate::sink_relay::{Fate, PRODUCE, Relay};
+use crate::relay::{Fate, PRODUCE, Relay};
 use crate::support::{
     Message, PATIENCE, brokers, delete_topic, eventually, read_all, topic, unique, within,
 };

@@ -2,6 +2,8 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
 use std::time::Duration;
 
 use highwater::testing::{TestInput, TestJob, TestStorage};
@@ -11,11 +13,11 @@ use rdkafka::admin::{AdminOptions, AlterConfig, ResourceSpecifier};
 use rdkafka::producer::{BaseProducer, Producer};
 use tempfile::tempdir;
 
+use crate::relay::{CREATE_TOPICS, END_TRANSACTION, Fate, PRODUCE, Relay};
 use crate::sink::{assert_fails, numbers_in};
-use crate::sink_relay::{END_TRANSACTION, Fate, Relay};
 use crate::support::{
-    Message, PATIENCE, admin, block_on, brokers, config, delete_topic, eventually, produce, topic,
-    within,
+    Message, PATIENCE, admin, block_on, brokers, config, delete_topic, eventually,
+    open_transaction, produce, topic, within,
 };
 
 /// What outlives a crash. The topic's name is also the sink's id.
@@ -30,6 +32,12 @@ fn scenario(test: impl FnOnce(&World) + Send + 'static) {
         let topic = topic("once", 1, &[]);
         test(&World { topic, input: TestInput::new(), storage: TestStorage::new() });
     });
+}
+
+/// Ends the open transaction of this id, and its producer's right to begin another.
+fn fence(id: &str) {
+    let other: BaseProducer = config().set("transactional.id", id).create().unwrap();
+    other.init_transactions(PATIENCE).unwrap();
 }
 
 impl World {
@@ -176,8 +184,7 @@ fn a_job_that_is_fenced_without_a_successor_takes_its_id_back() {
     scenario(|world| {
         let mut job = world.start();
         world.commit(&mut job, &[1]);
-        let other: BaseProducer = config().set("transactional.id", &world.topic).create().unwrap();
-        other.init_transactions(PATIENCE).unwrap();
+        fence(&world.topic);
         world.commit(&mut job, &[2, 3]);
         world.expect(&[1, 2, 3]);
     });
@@ -195,6 +202,102 @@ fn a_transaction_that_times_out_in_an_outage_is_sent_again() {
         relay.mend();
         within(Duration::from_secs(30), || job.stop()).unwrap();
         world.expect(&[0, 1, 2]);
+    });
+}
+
+/// Takes 20 ms for every ten messages, and gives a transaction 2 s.
+fn slow_brokers(relay: &Relay) -> Brokers {
+    relay.disturb(PRODUCE, Fate::Delayed(Duration::from_millis(20)));
+    let brokers = relay.brokers().property("batch.num.messages", "10");
+    brokers.property("transaction.timeout.ms", "2000")
+}
+
+#[test]
+fn a_round_that_outlasts_the_timeout_is_committed_in_parts_even_across_a_crash() {
+    scenario(|world| {
+        let (relay, numbers) = (Relay::start(), Vec::from_iter(0..8000));
+        world.push(&numbers);
+        let pipeline = world.pipeline(&slow_brokers(&relay), world.storage.checkpoints());
+        let job = pipeline.spawn().unwrap();
+        eventually("the sink has all", || job.handle().report().written() == 8000);
+        job.handle().request_checkpoint();
+        eventually("a part shows", || !numbers_in(&world.topic).is_empty());
+        job.cancel().unwrap();
+        assert!(numbers_in(&world.topic).len() < numbers.len());
+        world.start();
+        world.expect(&numbers);
+    });
+}
+
+#[test]
+fn a_smallest_transaction_that_never_gets_through_is_an_error_that_loses_nothing() {
+    scenario(|world| {
+        let relay = Relay::start();
+        let pipeline = world.pipeline(&relay.brokers(), world.storage.checkpoints());
+        let mut job = TestJob::new(pipeline).unwrap();
+        job.poll().unwrap();
+        world.push(&[1]);
+        // The broker looks for late transactions only every 10 s. A rival ends them the same way.
+        relay.disturb(END_TRANSACTION, Fate::Delayed(Duration::from_secs(2)));
+        let is_over = AtomicBool::new(false);
+        let outcome = thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut ended = 0;
+                while !is_over.load(SeqCst) {
+                    if relay.hits() > ended {
+                        ended = relay.hits();
+                        fence(&world.topic);
+                    }
+                    thread::sleep(Duration::from_millis(10));
+                }
+            });
+            let outcome = job.checkpoint();
+            is_over.store(true, SeqCst);
+            outcome
+        });
+        assert_fails(outcome, &["raise the property `transaction.timeout.ms`", "restart"]);
+        drop(job);
+        world.start();
+        world.expect(&[1]);
+    });
+}
+
+#[test]
+fn a_marker_is_found_behind_an_open_transaction() {
+    scenario(|world| {
+        let mut job = world.start();
+        let open = open_transaction(&world.commit_topic(), "?");
+        world.commit(&mut job, &[1]);
+        drop(job);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(Duration::from_secs(4));
+                open.abort_transaction(PATIENCE).unwrap();
+            });
+            world.commit(&mut world.start(), &[2]);
+        });
+        world.expect(&[1, 2]);
+    });
+}
+
+#[test]
+fn the_marker_topic_is_replicated_as_the_output_is() {
+    within(PATIENCE, || {
+        let topic = topic("replicas", 1, &[("min.insync.replicas", "2")]);
+        let world = World { topic, input: TestInput::new(), storage: TestStorage::new() };
+        let relay = Relay::start();
+        relay.disturb(CREATE_TOPICS, Fate::Delayed(Duration::ZERO));
+        let pipeline = world.pipeline(&relay.brokers(), world.storage.checkpoints());
+        TestJob::new(pipeline).unwrap().poll().unwrap();
+
+        // On one node, only the request tells the output's one replica from the broker's default.
+        let markers = world.commit_topic();
+        let asked = [markers.as_bytes(), &1_i32.to_be_bytes(), &1_i16.to_be_bytes()].concat();
+        assert!(relay.last_hit().windows(asked.len()).any(|bytes| bytes == asked));
+        let topic = [&ResourceSpecifier::Topic(&markers)];
+        let described = block_on(admin().describe_configs(topic, &AdminOptions::new()));
+        let config = described.unwrap().remove(0).unwrap();
+        assert_eq!(config.get("min.insync.replicas").unwrap().value.as_deref(), Some("2"));
     });
 }
 
@@ -253,15 +356,16 @@ fn a_round_that_the_broker_turns_down_is_an_error_and_is_sent_once_the_topic_all
                 config.get("cleanup.policy").unwrap().value.as_deref() == Some(policy)
             });
         };
-        set_policy("compact");
         let mut job = world.start();
+        world.commit(&mut job, &[0]);
+        set_policy("compact");
         world.push(&[1, 2, 3]);
-        assert_fails(job.checkpoint(), &[&world.topic, "give each message a key"]);
+        assert_fails(job.checkpoint(), &[&world.topic, "give each message a key", "restart"]);
         drop(job);
 
         set_policy("delete");
         world.start();
-        world.expect(&[1, 2, 3]);
+        world.expect(&[0, 1, 2, 3]);
     });
 }
 

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use highwater::sinks::Collector;
-use highwater::{Checkpoints, Error, Pipeline, Timestamp};
+use highwater::{Checkpoints, Error, Job, Pipeline, Timestamp};
 use highwater_kafka::{Brokers, KafkaRecord, KafkaSource, KafkaTimestamp, Start};
 use rdkafka::admin::{AdminOptions, NewPartitions};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::support::*;
 
-fn numbers(partition: i32, range: std::ops::Range<i64>) -> impl Iterator<Item = Message> {
+pub fn numbers(partition: i32, range: std::ops::Range<i64>) -> impl Iterator<Item = Message> {
     range.map(move |n| Message::new(partition, n.to_string()).at(1_000 * (n + 1)))
 }
 
-fn source(topic: &str) -> KafkaSource {
+pub fn source(topic: &str) -> KafkaSource {
     KafkaSource::topics(&brokers(), [topic])
 }
 
@@ -57,24 +58,72 @@ fn committed(group: &str, topic: &str) -> Offset {
     member_of(group).committed_offsets(at(topic, 0, 0), PATIENCE).unwrap().elements()[0].offset()
 }
 
-fn remove_before(topic: &str, offset: i64) {
+pub fn remove_before(topic: &str, offset: i64) {
     block_on(admin().delete_records(&at(topic, 0, offset), &AdminOptions::new())).unwrap();
 }
 
-/// Follows the source until it has given `count` values, and then stops with a checkpoint.
-fn follow(source: KafkaSource, folder: &std::path::Path, count: usize) -> Vec<i64> {
-    let checkpoints = Checkpoints::new(folder).every(None);
-    let (pipeline, sink) = (Pipeline::new().checkpoints(checkpoints), Collector::new());
-    pipeline.source(source.json::<i64>()).id("in").map(|r| r.value.unwrap()).sink(sink.clone());
-    let (job, mut seen) = (pipeline.spawn().unwrap(), Vec::new());
-    eventually("the values have come", || {
+/// A job with checkpoints, and the values that it has read.
+pub struct Reading {
+    pub job: Job,
+    sink: Collector<i64>,
+    seen: Vec<i64>,
+}
+
+impl Reading {
+    pub fn start(source: KafkaSource, folder: &std::path::Path) -> Self {
+        let checkpoints = Checkpoints::new(folder).every(None);
+        let (pipeline, sink) = (Pipeline::new().checkpoints(checkpoints), Collector::new());
+        pipeline.source(source.json::<i64>()).id("in").map(|r| r.value.unwrap()).sink(sink.clone());
+        Self { job: pipeline.spawn().unwrap(), sink, seen: Vec::new() }
+    }
+
+    /// Waits for `count` values in all, or for the job's end.
+    pub fn await_values(&mut self, count: usize) {
+        eventually("the values have come", || {
+            self.seen.extend(self.sink.take());
+            self.seen.len() >= count || self.job.handle().is_finished()
+        });
+    }
+
+    /// Stops with a checkpoint once there are `count` values, and returns all.
+    pub fn stop_at(mut self, count: usize) -> Result<Vec<i64>, Error> {
+        self.await_values(count);
+        let Self { job, sink, mut seen } = self;
+        within(PATIENCE, || job.stop())?;
         seen.extend(sink.take());
-        seen.len() >= count || job.handle().is_finished()
-    });
-    within(PATIENCE, || job.stop()).unwrap();
-    seen.extend(sink.take());
-    seen.sort();
-    seen
+        seen.sort();
+        Ok(seen)
+    }
+}
+
+pub fn follow(source: KafkaSource, folder: &std::path::Path, count: usize) -> Vec<i64> {
+    Reading::start(source, folder).stop_at(count).unwrap()
+}
+
+#[test]
+fn a_bounded_read_waits_for_an_open_transaction_and_ends_at_the_measured_end() {
+    for commits in [true, false] {
+        let (topic, folder) = (topic("held", 1, &[]), tempfile::tempdir().unwrap());
+        produce(&topic, numbers(0, 0..1));
+        let open = open_transaction(&topic, "200");
+        produce(&topic, numbers(0, 1..200));
+        let mut reading = Reading::start(source(&topic).until_present_end(), folder.path());
+        reading.await_values(1);
+        produce(&topic, numbers(0, 300..301));
+        match commits {
+            true => open.commit_transaction(PATIENCE).unwrap(),
+            false => open.abort_transaction(PATIENCE).unwrap(),
+        }
+        assert_eq!(reading.stop_at(usize::MAX).unwrap(), Vec::from_iter(0..200 + commits as i64));
+    }
+}
+
+#[test]
+fn workers_that_share_a_client_read_each_message_once_as_partitions_start_and_end() {
+    let topic = topic("shared", 16, &[]);
+    let start = |partition| i64::from(partition * partition * 100);
+    produce(&topic, (0..16).flat_map(|n| numbers(n, start(n)..start(n + 1))));
+    assert_eq!(values(source(&topic)), Vec::from_iter(0..start(16)));
 }
 
 #[test]
@@ -211,19 +260,6 @@ fn a_topic_made_while_the_job_was_down_is_read_whole_and_a_retired_one_may_go() 
     let next = topic("next", 1, &[]);
     produce(&next, numbers(0, 2..3));
     assert_eq!(follow(source(&next), folder.path(), 1), [2]);
-}
-
-#[test]
-fn a_topic_made_anew_fails_the_job() {
-    let (topic, pipeline) = (topic("anew", 1, &[]), Pipeline::new());
-    produce(&topic, numbers(0, 0..3));
-    pipeline.source(source(&topic)).discard();
-    let job = pipeline.spawn().unwrap();
-    eventually("all is read", || job.handle().report().read() == 3);
-    delete_topic(&topic);
-    create_topic(&topic, 1, &[]);
-    let error = within(PATIENCE, || job.join()).unwrap_err().to_string();
-    assert!(error.contains("made anew"), "{error}");
 }
 
 #[test]

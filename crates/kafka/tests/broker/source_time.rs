@@ -85,11 +85,7 @@ fn a_partition_that_ends_in_holes_has_caught_up() {
 #[test]
 fn what_waits_behind_an_open_transaction_is_backlog() {
     let topic = topic("open", 1, &[]);
-    let producer: BaseProducer = config().set("transactional.id", unique("t")).create().unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
-    producer.begin_transaction().unwrap();
-    producer.send(BaseRecord::<(), str>::to(&topic).payload("x")).unwrap();
-    producer.flush(PATIENCE).unwrap();
+    let _open = open_transaction(&topic, "x");
     produce(&topic, at_seconds(0, [1]));
 
     let (sender, backlogs) = mpsc::channel();

@@ -40,7 +40,7 @@ pub fn brokers() -> Brokers {
 /// For a bare client of the broker.
 pub fn config() -> ClientConfig {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", bootstrap());
+    config.set("bootstrap.servers", bootstrap()).set("allow.auto.create.topics", "false");
     config
 }
 
@@ -69,7 +69,9 @@ pub fn topic(prefix: &str, partitions: i32, configs: &[(&str, &str)]) -> String 
 
 /// Returns once each partition has a leader that answers.
 pub fn create_topic(name: &str, partitions: i32, configs: &[(&str, &str)]) {
-    let topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+    // Many tests date their messages in 1970, which retention would remove at its next round.
+    let topic =
+        NewTopic::new(name, partitions, TopicReplication::Fixed(1)).set("retention.ms", "-1");
     let topic = configs.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
     block_on(admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
     await_leaders(name, partitions);
@@ -169,6 +171,16 @@ pub fn produce(topic: &str, messages: impl IntoIterator<Item = Message>) {
     }
     producer.flush(PATIENCE).unwrap();
     assert_eq!(*producer.context().0.lock(), [], "writing to {topic} failed");
+}
+
+/// Writes a message to partition 0 in a transaction, and leaves that open.
+pub fn open_transaction(topic: &str, value: &str) -> BaseProducer {
+    let producer: BaseProducer = config().set("transactional.id", unique("t")).create().unwrap();
+    producer.init_transactions(PATIENCE).unwrap();
+    producer.begin_transaction().unwrap();
+    producer.send(BaseRecord::to(topic).partition(0).key("open").payload(value)).unwrap();
+    producer.flush(PATIENCE).unwrap();
+    producer
 }
 
 /// All that a `read_committed` consumer sees now, by partition and then by offset.

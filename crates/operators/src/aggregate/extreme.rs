@@ -1,10 +1,10 @@
 //! Minimum and maximum.
 
 use highwater_core::Data;
+use highwater_state::plumbing::Slot;
 use highwater_time::{BoxError, Timestamp};
 
 use super::Aggregate;
-use crate::state::Slot;
 
 /// Whether a value is, or holds, a NaN.
 #[inline]
@@ -42,7 +42,7 @@ where
     type Acc = Slot<V>;
     type Out = V;
 
-    fn shape(&self) -> String {
+    fn describe(&self) -> String {
         if GREATEST { "max" } else { "min" }.into()
     }
 
@@ -57,6 +57,23 @@ where
 
     fn merge(&self, best: &mut Slot<V>, other: &Slot<V>) {
         other.get().into_iter().for_each(|value| Self::offer(best, value.clone()));
+    }
+
+    fn remove<'a>(
+        &self,
+        best: &mut Slot<V>,
+        oldest: &Slot<V>,
+        rest: impl Iterator<Item = &'a Slot<V>>,
+    ) {
+        let is_beaten = |old| best.get().is_some_and(|best| beats::<V, GREATEST>(best, old));
+        let Some(old) = oldest.get().filter(|old| is_nan(*old) || !is_beaten(old)) else { return };
+        *best = Slot::Empty;
+        for other in rest {
+            Aggregate::<T>::merge(self, best, other);
+            if best.get() == Some(old) {
+                break;
+            }
+        }
     }
 
     fn finish(&self, best: &Slot<V>) -> Result<V, BoxError> {

@@ -3,10 +3,10 @@
 use std::mem;
 
 use highwater_core::Data;
+use highwater_state::plumbing::Slot;
 use highwater_time::{BoxError, Timestamp};
 
 use super::Aggregate;
-use crate::state::Slot;
 
 pub(super) struct Reduce<F>(pub F);
 
@@ -27,7 +27,7 @@ impl<T: Data, F: Fn(T, T) -> T + Send + Sync + 'static> Aggregate<T> for Reduce<
     type Acc = Slot<T>;
     type Out = T;
 
-    fn shape(&self) -> String {
+    fn describe(&self) -> String {
         "reduce".into()
     }
 

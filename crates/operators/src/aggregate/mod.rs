@@ -2,10 +2,15 @@
 
 mod by_time;
 mod distinct;
+mod exact_sum;
 mod extreme;
+mod filter;
 mod fold;
+mod named;
 mod quantiles;
+mod queue;
 mod sum;
+mod ties;
 mod top;
 mod tuple;
 
@@ -16,15 +21,20 @@ use highwater_core::{Data, Key};
 use highwater_time::{BoxError, Timestamp};
 
 use crate::stream::Input;
-use by_time::Edge;
 pub(crate) use by_time::Records;
+use by_time::{Edge, EdgeBy};
 use distinct::Distinct;
 use extreme::Extreme;
+use filter::Filter;
 use fold::{Fold, Reduce};
+use named::Named;
+pub(crate) use named::{in_places, places};
 use quantiles::Quantiles;
+pub(crate) use queue::Queue;
 pub use sum::Number;
 use sum::{Count, Mean, Sum};
-use top::Top;
+use ties::Ties;
+use top::{Top, TopBy};
 
 /// A window is never empty, but an aggregate of the user's own may wrap ours and filter.
 const NO_RECORDS: &str = "the aggregate has no value, as it was given no records";
@@ -83,20 +93,18 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     /// go to their key's worker.
     const GROWS: bool = false;
 
-    /// Whether the result depends on how records are grouped. They then all go to one accumulator,
-    /// so that the same input in the same order gives the same digits.
-    #[doc(hidden)]
-    const ROUNDS: bool = false;
+    /// Whether sliding windows should keep one running total, and [`remove`](Self::remove) from it.
+    /// That pays for an accumulator that [grows](Self::GROWS).
+    const REMOVES: bool = false;
 
-    /// What is wrong with the aggregate's settings, if anything.
-    #[doc(hidden)]
+    /// What is wrong with the aggregate's settings, if anything. The pipeline is then refused.
     fn problem(&self) -> Option<String> {
         None
     }
 
-    /// What the accumulator means, for the operator's shape in a checkpoint.
-    #[doc(hidden)]
-    fn shape(&self) -> String {
+    /// What the accumulator means, in a word or two. Checkpoints store it, and a restart with
+    /// another description is refused.
+    fn describe(&self) -> String {
         "your own aggregate".into()
     }
 
@@ -106,8 +114,22 @@ pub trait Aggregate<T>: Send + Sync + 'static {
     /// Adds one record.
     fn add(&self, acc: &mut Self::Acc, record: &T, ts: Timestamp);
 
-    /// Adds all that `other` holds. This must be associative and commutative.
+    /// Adds all that `other` holds. This must be associative. Of a partition's records with one
+    /// timestamp, those in `acc` came first; no other order is promised.
     fn merge(&self, acc: &mut Self::Acc, other: &Self::Acc);
+
+    /// Takes out of `total` the `oldest` of the accumulators that were merged into it. The default
+    /// merges the `rest` of them anew.
+    fn remove<'a>(
+        &self,
+        total: &mut Self::Acc,
+        oldest: &Self::Acc,
+        rest: impl Iterator<Item = &'a Self::Acc> + Clone,
+    ) {
+        let _ = oldest;
+        *total = self.create();
+        rest.for_each(|acc| self.merge(total, acc));
+    }
 
     /// The result for an accumulator that holds at least one record. An error stops the job.
     fn finish(&self, acc: &Self::Acc) -> Result<Self::Out, BoxError>;
@@ -138,11 +160,15 @@ pub trait Aggregate<T>: Send + Sync + 'static {
 pub struct Aggregates<T>(PhantomData<fn(&T)>);
 
 impl<T: 'static> Aggregates<T> {
-    pub(crate) fn choose<A: Aggregate<T>>(choose: impl FnOnce(Self) -> A, input: &Input<T>) -> A
-    where
-        T: Send,
-    {
-        let aggregate = choose(Self(PhantomData));
+    pub(crate) fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    pub(crate) fn choose<A: Aggregate<T>>(
+        choose: impl FnOnce(Self) -> A,
+        input: &Input<impl Send + 'static>,
+    ) -> A {
+        let aggregate = choose(Self::new());
         aggregate.problem().into_iter().for_each(|problem| input.refuse(problem));
         aggregate
     }
@@ -152,8 +178,8 @@ impl<T: 'static> Aggregates<T> {
         Count
     }
 
-    /// The sum of a number. An integer sum is exact, and stops the job with an error if it does not
-    /// fit its type. The last digits of a floating-point sum depend on the order of arrival.
+    /// The sum of a number. It is exact, and a sum of floats is rounded once, at the end. An
+    /// integer sum that does not fit its type stops the job with an error.
     pub fn sum<N: Number>(
         self,
         value: impl Fn(&T) -> N + Send + Sync + 'static,
@@ -185,35 +211,130 @@ impl<T: 'static> Aggregates<T> {
         Extreme::<_, true>(value)
     }
 
-    /// The value of the earliest record by event time. Of several at that time, it is the
-    /// [least](Self::min).
-    pub fn first<V: Data + PartialOrd>(
+    /// The value of the earliest record by event time. Of several at that time, it is the first to
+    /// arrive, and a partition's records arrive in their own order. To settle ties between
+    /// partitions, use [`first_by`](Self::first_by).
+    pub fn first<V: Data>(
         self,
         value: impl Fn(&T) -> V + Send + Sync + 'static,
     ) -> impl Aggregate<T, Out = V> {
         Edge::<_, false>(value)
     }
 
-    /// The value of the latest record by event time. Of several at that time, it is the
-    /// [greatest](Self::max).
-    pub fn last<V: Data + PartialOrd>(
+    /// The value of the latest record by event time. Of several at that time, it is the last to
+    /// arrive.
+    pub fn last<V: Data>(
         self,
         value: impl Fn(&T) -> V + Send + Sync + 'static,
     ) -> impl Aggregate<T, Out = V> {
         Edge::<_, true>(value)
     }
 
+    /// Like [`first`](Self::first), but of the records at the earliest time it takes the least by
+    /// `order`, such as a sequence number.
+    pub fn first_by<K: Data + PartialOrd, V: Data>(
+        self,
+        order: impl Fn(&T) -> K + Send + Sync + 'static,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = V> {
+        EdgeBy::<_, _, false> { order, value }
+    }
+
+    /// Like [`last`](Self::last), but of the records at the latest time it takes the greatest by
+    /// `order`.
+    pub fn last_by<K: Data + PartialOrd, V: Data>(
+        self,
+        order: impl Fn(&T) -> K + Send + Sync + 'static,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = V> {
+        EdgeBy::<_, _, true> { order, value }
+    }
+
     /// The `k` greatest values, greatest first, with repeats. Values that are or hold a NaN are
     /// left out. Adding a value moves up to `k` others.
     ///
-    /// To rank one thing by another, return both, as in `|r| (r.bytes, r.path.clone())`; the second
-    /// settles ties. For the least values, return a [`Reverse`](std::cmp::Reverse).
+    /// For the least values, return a [`Reverse`](std::cmp::Reverse).
     pub fn top_k<V: Data + PartialOrd>(
         self,
         k: usize,
         value: impl Fn(&T) -> V + Send + Sync + 'static,
     ) -> impl Aggregate<T, Out = Vec<V>> {
         Top { k, value }
+    }
+
+    /// The values of the `k` records with the greatest `rank`, greatest first. Which of several
+    /// with the same rank come first depends on their arrival, so to settle that, rank by a pair,
+    /// as in `|r| (r.bytes, r.id)`. Otherwise as [`top_k`](Self::top_k).
+    pub fn top_k_by<K: Data + PartialOrd, V: Data>(
+        self,
+        k: usize,
+        rank: impl Fn(&T) -> K + Send + Sync + 'static,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = Vec<V>> {
+        TopBy { k, rank, value }
+    }
+
+    /// The values of all the records with the greatest `rank`, in order of time. A rank that is or
+    /// holds a NaN is left out.
+    pub fn max_with_ties<K: Data + PartialOrd, V: Data>(
+        self,
+        rank: impl Fn(&T) -> K + Send + Sync + 'static,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = Vec<V>> {
+        Ties::<_, _, true> { rank, value }
+    }
+
+    /// Like [`max_with_ties`](Self::max_with_ties), for the least `rank`.
+    pub fn min_with_ties<K: Data + PartialOrd, V: Data>(
+        self,
+        rank: impl Fn(&T) -> K + Send + Sync + 'static,
+        value: impl Fn(&T) -> V + Send + Sync + 'static,
+    ) -> impl Aggregate<T, Out = Vec<V>> {
+        Ties::<_, _, false> { rank, value }
+    }
+
+    /// An aggregate of only the records that pass a test. It is `None` if there are none.
+    ///
+    /// ```
+    /// # use highwater::{Pipeline, sources};
+    /// # let pipeline = Pipeline::new();
+    /// pipeline
+    ///     .source(sources::iter([200, 503, 404]))
+    ///     .count_window(3)
+    ///     .aggregate(|a| (a.filter(|status| *status >= 400, a.count()), a.count()))
+    ///     .for_each(|counts| assert_eq!(counts.value, (Some(2), 3)));
+    /// pipeline.run()?;
+    /// # Ok::<(), highwater::Error>(())
+    /// ```
+    pub fn filter<A: Aggregate<T>>(
+        self,
+        keep: impl Fn(&T) -> bool + Send + Sync + 'static,
+        aggregate: A,
+    ) -> impl Aggregate<T, Out = Option<A::Out>> {
+        Filter { keep, inner: aggregate }
+    }
+
+    /// Names an aggregate for checkpoints. A restart finds the state of a tuple's named aggregates
+    /// by name, in any order, and is refused if a name is gone. Without names it goes by place, and
+    /// cannot tell two sums apart.
+    ///
+    /// ```
+    /// # use highwater::{Pipeline, sources};
+    /// # let pipeline = Pipeline::new();
+    /// pipeline
+    ///     .source(sources::iter([(200, 30), (100, 10)]))
+    ///     .count_window(2)
+    ///     .aggregate(|a| (a.named("net", a.sum(|sale| sale.0)), a.named("tax", a.sum(|sale| sale.1))))
+    ///     .for_each(|total| assert_eq!(total.value, (300, 40)));
+    /// pipeline.run()?;
+    /// # Ok::<(), highwater::Error>(())
+    /// ```
+    pub fn named<A: Aggregate<T>>(
+        self,
+        name: &str,
+        aggregate: A,
+    ) -> impl Aggregate<T, Out = A::Out> + use<T, A> {
+        Named { name: name.into(), inner: aggregate }
     }
 
     /// The exact number of different values. It holds each of them in memory.

@@ -61,7 +61,7 @@ where
     type Acc = Distribution;
     type Out = [f64; N];
 
-    fn shape(&self) -> String {
+    fn describe(&self) -> String {
         "quantiles".into()
     }
 

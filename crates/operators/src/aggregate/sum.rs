@@ -4,6 +4,7 @@ use highwater_core::Data;
 use highwater_time::{BoxError, Timestamp};
 
 use super::Aggregate;
+use super::exact_sum::ExactSum;
 
 /// A primitive integer or float. This trait is sealed.
 #[diagnostic::on_unimplemented(
@@ -16,20 +17,18 @@ mod sealed {
     use super::*;
 
     pub trait Arithmetic: Data + Copy + Default + std::fmt::Display {
-        /// The type that it is added up in.
-        type Wide: Number;
-        /// Part of the shape, as a total's count of overflows means nothing in another type.
-        const WIDE_NAME: &str;
-        const ROUNDS: bool = false;
+        /// An exact sum, whatever the order of its terms.
+        type Total: Data + Default;
+        /// Part of the descriptor, as a total means nothing in another type.
+        const TOTAL_NAME: &str;
 
-        fn widen(self) -> Self::Wide;
-        fn narrow(wide: Self::Wide) -> Self;
-
-        /// What one wrap around the type's range is worth.
-        const RANGE: f64;
-
-        /// The wrapped sum, and which way it wrapped: -1, 0 or 1.
-        fn wrapping_sum(self, other: Self) -> (Self, i64);
+        fn add_to(self, total: &mut Self::Total);
+        fn merge(total: &mut Self::Total, other: &Self::Total);
+        /// Returns whether it could.
+        fn subtract(total: &mut Self::Total, other: &Self::Total) -> bool;
+        /// The sum, unless it overflows.
+        fn sum(total: &Self::Total) -> Option<Self>;
+        fn approximate(total: &Self::Total) -> f64;
         fn to_f64(self) -> f64;
     }
 }
@@ -39,26 +38,41 @@ macro_rules! integers {
         impl Number for $type {}
 
         impl sealed::Arithmetic for $type {
-            type Wide = Self;
-            const WIDE_NAME: &str = stringify!($type);
+            /// A wrapped sum and its net number of wraps. Counting them rather than failing at the
+            /// first makes an overflow independent of the order of the records.
+            type Total = (Self, i64);
+            const TOTAL_NAME: &str = stringify!($type);
 
             #[inline]
-            fn widen(self) -> Self {
-                self
-            }
-
-            fn narrow(wide: Self) -> Self {
-                wide
-            }
-
-            const RANGE: f64 = (1u128 << (<$type>::BITS - 1)) as f64 * 2.0;
-
-            #[inline]
-            fn wrapping_sum(self, other: Self) -> (Self, i64) {
-                match self.overflowing_add(other) {
-                    (sum, false) => (sum, 0),
-                    (sum, true) => (sum, if other > 0 { 1 } else { -1 }),
+            fn add_to(self, (sum, wraps): &mut Self::Total) {
+                let has_wrapped;
+                (*sum, has_wrapped) = sum.overflowing_add(self);
+                if has_wrapped {
+                    std::hint::cold_path();
+                    *wraps += if self > 0 { 1 } else { -1 };
                 }
+            }
+
+            #[inline]
+            fn merge(total: &mut Self::Total, &(sum, wraps): &Self::Total) {
+                sum.add_to(total);
+                total.1 += wraps;
+            }
+
+            fn subtract((sum, wraps): &mut Self::Total, &(part, part_wraps): &Self::Total) -> bool {
+                let has_wrapped;
+                (*sum, has_wrapped) = sum.overflowing_sub(part);
+                *wraps -= part_wraps + i64::from(has_wrapped) * if part > 0 { 1 } else { -1 };
+                true
+            }
+
+            #[inline]
+            fn sum(&(sum, wraps): &Self::Total) -> Option<Self> {
+                (wraps == 0).then_some(sum)
+            }
+
+            fn approximate(&(sum, wraps): &Self::Total) -> f64 {
+                sum as f64 + wraps as f64 * ((1u128 << (<$type>::BITS - 1)) as f64 * 2.0)
             }
 
             fn to_f64(self) -> f64 {
@@ -73,24 +87,28 @@ macro_rules! floats {
         impl Number for $type {}
 
         impl sealed::Arithmetic for $type {
-            type Wide = f64;
-            const WIDE_NAME: &str = "floats";
-            const ROUNDS: bool = true;
+            type Total = ExactSum;
+            const TOTAL_NAME: &str = "floats";
 
             #[inline]
-            fn widen(self) -> f64 {
-                self.into()
+            fn add_to(self, total: &mut ExactSum) {
+                total.add(self.into());
             }
 
-            fn narrow(wide: f64) -> Self {
-                wide as Self
+            fn merge(total: &mut ExactSum, other: &ExactSum) {
+                total.merge(other);
             }
 
-            const RANGE: f64 = 0.0;
+            fn subtract(total: &mut ExactSum, other: &ExactSum) -> bool {
+                total.subtract(other)
+            }
 
-            #[inline]
-            fn wrapping_sum(self, other: Self) -> (Self, i64) {
-                (self + other, 0)
+            fn sum(total: &ExactSum) -> Option<Self> {
+                Some(total.round() as Self)
+            }
+
+            fn approximate(total: &ExactSum) -> f64 {
+                total.round()
             }
 
             fn to_f64(self) -> f64 {
@@ -103,31 +121,13 @@ macro_rules! floats {
 integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
 floats!(f32 f64);
 
-/// A wrapped sum and its net number of wraps. Counting them rather than failing at the first makes
-/// an overflow independent of the order of the records.
-type Total<N> = (N, i64);
-
-#[inline]
-fn add_to<N: Number>(total: &mut Total<N>, (value, wraps): Total<N>) {
-    let (sum, wrapped) = total.0.wrapping_sum(value);
-    total.0 = sum;
-    if wraps + wrapped != 0 {
-        std::hint::cold_path();
-        total.1 += wraps + wrapped;
-    }
-}
-
-fn approximate<N: Number>((sum, wraps): Total<N>) -> f64 {
-    sum.to_f64() + wraps as f64 * N::RANGE
-}
-
 pub(super) struct Count;
 
 impl<T> Aggregate<T> for Count {
     type Acc = u64;
     type Out = u64;
 
-    fn shape(&self) -> String {
+    fn describe(&self) -> String {
         "count".into()
     }
 
@@ -144,41 +144,63 @@ impl<T> Aggregate<T> for Count {
         *count += other;
     }
 
+    fn remove<'a>(&self, count: &mut u64, oldest: &u64, _: impl Iterator<Item = &'a u64>) {
+        *count -= oldest;
+    }
+
     fn finish(&self, count: &u64) -> Result<u64, BoxError> {
         Ok(*count)
+    }
+}
+
+fn remove<'a, N: Number>(
+    total: &mut N::Total,
+    oldest: &N::Total,
+    rest: impl Iterator<Item = &'a N::Total>,
+) {
+    if !N::subtract(total, oldest) {
+        *total = Default::default();
+        rest.for_each(|other| N::merge(total, other));
     }
 }
 
 pub(super) struct Sum<F>(pub F);
 
 impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Sum<F> {
-    type Acc = Total<N::Wide>;
+    type Acc = N::Total;
     type Out = N;
 
-    const ROUNDS: bool = N::ROUNDS;
-
-    fn shape(&self) -> String {
-        format!("sum of {}", N::WIDE_NAME)
+    fn describe(&self) -> String {
+        format!("sum of {}", N::TOTAL_NAME)
     }
 
-    fn create(&self) -> Total<N::Wide> {
-        Total::default()
+    fn create(&self) -> N::Total {
+        Default::default()
     }
 
     #[inline]
-    fn add(&self, total: &mut Total<N::Wide>, item: &T, _: Timestamp) {
-        add_to(total, ((self.0)(item).widen(), 0));
+    fn add(&self, total: &mut N::Total, item: &T, _: Timestamp) {
+        (self.0)(item).add_to(total);
     }
 
-    fn merge(&self, total: &mut Total<N::Wide>, other: &Total<N::Wide>) {
-        add_to(total, *other);
+    fn merge(&self, total: &mut N::Total, other: &N::Total) {
+        N::merge(total, other);
     }
 
-    fn finish(&self, total: &Total<N::Wide>) -> Result<N, BoxError> {
-        if total.1 == 0 {
-            return Ok(N::narrow(total.0));
+    fn remove<'a>(
+        &self,
+        total: &mut N::Total,
+        oldest: &N::Total,
+        rest: impl Iterator<Item = &'a N::Total>,
+    ) {
+        remove::<N>(total, oldest, rest);
+    }
+
+    fn finish(&self, total: &N::Total) -> Result<N, BoxError> {
+        if let Some(sum) = N::sum(total) {
+            return Ok(sum);
         }
-        let (sum, name) = (approximate(*total), std::any::type_name::<N>());
+        let (sum, name) = (N::approximate(total), std::any::type_name::<N>());
         Err(format!("a sum of about {sum:.3e} overflows {name}; sum a wider type").into())
     }
 }
@@ -186,13 +208,11 @@ impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Sum<
 pub(super) struct Mean<F>(pub F);
 
 impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Mean<F> {
-    type Acc = (Total<N::Wide>, u64);
+    type Acc = (N::Total, u64);
     type Out = f64;
 
-    const ROUNDS: bool = N::ROUNDS;
-
-    fn shape(&self) -> String {
-        format!("mean of {}", N::WIDE_NAME)
+    fn describe(&self) -> String {
+        format!("mean of {}", N::TOTAL_NAME)
     }
 
     fn create(&self) -> Self::Acc {
@@ -201,16 +221,26 @@ impl<T, N: Number, F: Fn(&T) -> N + Send + Sync + 'static> Aggregate<T> for Mean
 
     #[inline]
     fn add(&self, (total, count): &mut Self::Acc, item: &T, _: Timestamp) {
-        add_to(total, ((self.0)(item).widen(), 0));
+        (self.0)(item).add_to(total);
         *count += 1;
     }
 
     fn merge(&self, (total, count): &mut Self::Acc, other: &Self::Acc) {
-        add_to(total, other.0);
+        N::merge(total, &other.0);
         *count += other.1;
     }
 
-    fn finish(&self, &(total, count): &Self::Acc) -> Result<f64, BoxError> {
-        Ok(approximate(total) / count as f64)
+    fn remove<'a>(
+        &self,
+        (total, count): &mut Self::Acc,
+        oldest: &Self::Acc,
+        rest: impl Iterator<Item = &'a Self::Acc>,
+    ) {
+        remove::<N>(total, &oldest.0, rest.map(|it| &it.0));
+        *count -= oldest.1;
+    }
+
+    fn finish(&self, (total, count): &Self::Acc) -> Result<f64, BoxError> {
+        Ok(N::approximate(total) / *count as f64)
     }
 }

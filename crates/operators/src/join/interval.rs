@@ -1,17 +1,16 @@
 //! The interval join as users build it.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::time::Duration;
 
 use highwater_core::Data;
-use highwater_core::plumbing::Port;
 
-use super::Offset;
-use super::matcher::Matcher;
+use super::matcher::{Matcher, UNBOUNDED};
 use super::rows::{FullOuter, Inner, LeftOuter, Rows};
-use super::sides::SideKey;
-use crate::stream::Input;
+use super::{BothSides, Offset};
+use crate::keyed::{Order, Unfinished};
 use crate::{Either, KeySelector, KeyedStream, Stream};
 
 impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
@@ -26,22 +25,34 @@ impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
         right: KeyedStream<R, B>,
         interval: RangeInclusive<Offset>,
     ) -> IntervalJoin<L, R, A, B> {
-        let (input, selector) = self.beside(right).attach("interval_join");
+        let join = Unfinished::new(self.beside(right).attach("interval_join"), super::UNFINISHED);
         if interval.is_empty() {
-            input.refuse("its interval ends before it starts; put the earlier offset first");
+            join.refuse("its interval ends before it starts; put the earlier offset first");
         }
-        input.require_event_time();
-        let loose_end = input.output(Vec::new(), super::UNFINISHED);
-        IntervalJoin { input, selector, interval, late: None, loose_end }
+        IntervalJoin { join, interval, right: PhantomData }
+    }
+
+    /// Pairs each record with all those of `right` that have its key, however far apart in time.
+    ///
+    /// It keeps every record of both sides, unless you give it a
+    /// [time to live](IntervalJoin::time_to_live). Without one, it needs no timestamps, and no record
+    /// is late.
+    #[track_caller]
+    pub fn join<R: Data, B: KeySelector<R, Key = A::Key>>(
+        self,
+        right: KeyedStream<R, B>,
+    ) -> IntervalJoin<L, R, A, B> {
+        let join = Unfinished::new(self.beside(right).attach("join"), super::UNFINISHED);
+        IntervalJoin { join, interval: UNBOUNDED, right: PhantomData }
     }
 }
 
-/// Two streams joined by [`KeyedStream::interval_join`]. Finish it with [`inner`](Self::inner),
+/// Two streams joined by [`KeyedStream::interval_join`] or [`KeyedStream::join`]. Finish it with [`inner`](Self::inner),
 /// [`left_outer`](Self::left_outer) or [`full_outer`](Self::full_outer).
 ///
 /// A pair comes out as soon as its second record arrives, and carries the later of the two times. A
-/// record without a match comes out once no match can arrive on time. It carries the later of its
-/// own time and the last watermark that the join sent on, so it is never late downstream.
+/// record without a match comes out once no match can arrive on time. It carries the time of its
+/// latest possible match, or its own time if that is later, so it is never late downstream.
 ///
 /// A record behind the watermark is late and joins nothing. It is dropped, counted in the report
 /// and warned of through `tracing`, unless you [split it off](Self::split_late).
@@ -74,26 +85,30 @@ impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
 /// # Ok::<(), highwater::BoxError>(())
 /// ```
 #[must_use = "a join does nothing without `inner`, `left_outer` or `full_outer`"]
-pub struct IntervalJoin<L, R, A, B> {
-    input: Input<Either<L, R>>,
-    selector: Arc<SideKey<A, B>>,
+pub struct IntervalJoin<L: Data, R: Data, A: KeySelector<L>, B> {
+    join: BothSides<A::Key, Either<L, R>>,
+    right: PhantomData<B>,
     interval: RangeInclusive<Offset>,
-    late: Option<Port<Either<L, R>>>,
-    /// Has the pipeline refused if the join is not finished.
-    loose_end: Stream<()>,
 }
 
 impl<L: Data, R: Data, A: KeySelector<L>, B: KeySelector<R, Key = A::Key>>
     IntervalJoin<L, R, A, B>
 {
+    /// Forgets each record this long after its timestamp, so that it pairs with none further away.
+    pub fn time_to_live(mut self, length: Duration) -> Self {
+        let (first, last) = self.interval.into_inner();
+        self.interval = first.max(Offset::before(length))..=last.min(Offset::after(length));
+        if self.interval.is_empty() && first <= last {
+            self.join
+                .refuse("its time to live ends before its interval starts; choose a longer one");
+        }
+        self
+    }
+
     /// Returns this join, the late records of its left side, and those of its right side.
     #[track_caller]
     pub fn split_late(mut self) -> (Self, Stream<L>, Stream<R>) {
-        let (port, late) = self.input.late_output();
-        if self.late.replace(port).is_some() {
-            self.input.refuse("`split_late` was called twice; clone the late streams instead");
-        }
-        let (left, right) = late.split(|record| record);
+        let (left, right) = self.join.split_late().split(|record| record);
         (self, left, right)
     }
 
@@ -113,16 +128,15 @@ impl<L: Data, R: Data, A: KeySelector<L>, B: KeySelector<R, Key = A::Key>>
     }
 
     fn emit<M: Rows<L, R>>(self) -> Stream<M::Row> {
-        let Self { input, selector, interval, late, loose_end } = self;
-        loose_end.discard();
-        input.apply(late, move |build| {
-            let hasher = build.settings.hasher();
-            Matcher::<L, R, _, M>::new(Arc::clone(&selector), &interval, hasher)
-        })
+        let Self { join, interval, .. } = self;
+        if interval != UNBOUNDED {
+            join.keyed.input.require_event_time();
+        }
+        join.finish(Order::Arrival, move |_| Matcher::<L, R, M>::new(&interval))
     }
 }
 
-impl<L, R, A, B> fmt::Debug for IntervalJoin<L, R, A, B> {
+impl<L: Data, R: Data, A: KeySelector<L>, B> fmt::Debug for IntervalJoin<L, R, A, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("IntervalJoin").field(&self.interval).finish()
     }

@@ -1,34 +1,29 @@
 //! The operator for interval joins: each key's records of both sides, in order of time.
 
-use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::mem;
-use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
+use std::ops::RangeInclusive;
+use std::time::Duration;
 
-use highwater_core::Data;
-use highwater_core::plumbing::{
-    Batch, Holdings, KeyHasher, Operator, Output, StateReader, StateWriter,
-};
+use highwater_core::plumbing::{Batch, StateStats};
+use highwater_state::plumbing::{Deadlines, Timed, Timeline, nanos_in_words};
+use highwater_state::{Data, Key, stored_as_tuple};
 use highwater_time::{BoxError, Timestamp, Watermark};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Offset;
 use super::rows::Rows;
-use crate::state::{KeySlab, TimerQueue, nanos_in_words, stored_as_tuple, wait_for};
-use crate::{Either, KeySelector};
+use crate::Either;
+use crate::keyed::{Context, KeyedOperator};
 
-pub(super) struct Matcher<L, R, S: KeySelector<Either<L, R>>, M> {
-    selector: Arc<S>,
+pub(super) const UNBOUNDED: RangeInclusive<Offset> =
+    Offset::before(Duration::MAX)..=Offset::after(Duration::MAX);
+
+pub(super) struct Matcher<L, R, M> {
+    is_bounded: bool,
     left_reach: Reach,
     right_reach: Reach,
-    watermark: Watermark,
-    /// The watermark before this one: the last sent on while this one's rows are emitted.
-    sent: Watermark,
-    keys: KeySlab<S::Key, KeyState<L, R>>,
-    timers: TimerQueue,
-    /// The pairs that found no room. No state changes until they are out.
-    pending: Option<Pairs>,
+    /// A record with more matches than there was room for. The stage does nothing else meanwhile.
+    unfinished: Option<Either<Pairing<L>, Pairing<R>>>,
     rows: PhantomData<fn(M)>,
 }
 
@@ -39,19 +34,10 @@ struct Reach {
     last: i128,
 }
 
-struct KeyState<L, R> {
-    left: Buffer<L>,
-    right: Buffer<R>,
-    /// The key's one valid timer: the first time at which one of its records runs out.
-    timer: Timestamp,
-}
+/// A key's left and right records.
+type Sides<L, R> = (Timeline<Held<L>>, Timeline<Held<R>>);
 
-/// One side's records of a key, by time and then by arrival.
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-struct Buffer<T>(VecDeque<Held<T>>);
-
-struct Held<T> {
+pub(super) struct Held<T> {
     ts: Timestamp,
     is_matched: bool,
     record: T,
@@ -59,231 +45,204 @@ struct Held<T> {
 
 stored_as_tuple!(Held<T>: ts, is_matched, record);
 
-/// Stored for each key.
-type Entry<K, L, R> = (K, Buffer<L>, Buffer<R>);
+impl<T> Timed for Held<T> {
+    #[inline]
+    fn time(&self) -> Timestamp {
+        self.ts
+    }
+}
 
-/// A new record and its matches, as positions in the buffers of the key numbered `at`.
-struct Pairs {
-    at: u32,
-    new: Either<usize, usize>,
-    matches: Range<usize>,
+/// A new record, and how far it has got among the other side's.
+struct Pairing<T> {
+    new: Held<T>,
+    from: Timestamp,
+    /// How many at that time it has met.
+    ties: usize,
+}
+
+impl<T> Pairing<T> {
+    fn new(ts: Timestamp, record: T) -> Self {
+        Self { new: Held { ts, is_matched: false, record }, from: Timestamp::MIN, ties: 0 }
+    }
 }
 
 impl Reach {
     /// The time of the latest possible match for a record at `ts`.
+    #[inline]
     fn deadline(self, ts: Timestamp) -> Timestamp {
         Timestamp::clamped(i128::from(ts.as_nanos()) + self.last)
     }
-}
 
-impl<T> Buffer<T> {
-    fn new() -> Self {
-        Self(VecDeque::new())
-    }
-
-    fn insert(&mut self, ts: Timestamp, record: T) -> usize {
-        if self.0.capacity() == 0 {
-            // Most keys never hold a second record.
-            self.0.reserve_exact(1);
+    /// Hands `pair` each match of a new record with the later of their times. Then it keeps the
+    /// record and returns its deadline, unless it has run out of `room`.
+    fn add<T, U>(
+        self,
+        Pairing { mut new, mut from, mut ties }: Pairing<T>,
+        (own, others): (&mut Timeline<Held<T>>, &mut Timeline<Held<U>>),
+        room: usize,
+        mut pair: impl FnMut(Timestamp, &T, &U),
+    ) -> Result<Timestamp, Pairing<T>> {
+        let [first, last] = [self.first, self.last].map(|by| i128::from(new.ts.as_nanos()) + by);
+        // Clamping a reach beyond the range of timestamps would make it meet the extreme ones.
+        let is_within = |held: &&mut Held<U>| (first..=last).contains(&held.ts.as_nanos().into());
+        let rest = others.range_mut(from.max(Timestamp::clamped(first)), Timestamp::clamped(last));
+        for (count, other) in rest.skip(ties).filter(is_within).enumerate() {
+            if count == room {
+                return Err(Pairing { new, from, ties });
+            }
+            (from, ties) = (other.ts, if other.ts == from { ties + 1 } else { 1 });
+            (other.is_matched, new.is_matched) = (true, true);
+            pair(new.ts.max(other.ts), &new.record, &other.record);
         }
-        let position = self.0.partition_point(|held| held.ts <= ts);
-        self.0.insert(position, Held { ts, is_matched: false, record });
-        position
+        let deadline = self.deadline(new.ts);
+        own.insert(new);
+        Ok(deadline)
     }
 
-    /// The positions of the matches for a record of the other side.
-    fn within(&self, reach: Reach, ts: Timestamp) -> Range<usize> {
-        let distance = |held: &Held<T>| i128::from(held.ts.as_nanos()) - i128::from(ts.as_nanos());
-        self.0.partition_point(|held| distance(held) < reach.first)
-            ..self.0.partition_point(|held| distance(held) <= reach.last)
-    }
-
-    fn first_deadline(&self, reach: Reach) -> Option<Timestamp> {
-        self.0.front().map(|held| reach.deadline(held.ts))
-    }
-
-    /// Removes the first record if no match for it can arrive on time.
-    fn pop_expired(&mut self, reach: Reach, watermark: Watermark) -> Option<Held<T>> {
-        self.0.pop_front_if(|held| watermark.has_passed(reach.deadline(held.ts)))
+    /// Takes the first record if no match for it can arrive on time. If it had none, it comes with
+    /// the timestamp of its row.
+    #[inline]
+    fn expire<T>(
+        self,
+        held: &mut Timeline<Held<T>>,
+        watermark: Watermark,
+    ) -> Option<Option<(Timestamp, T)>> {
+        let first = held.take_first_if(|first| watermark.has_passed(self.deadline(first.ts)))?;
+        Some((!first.is_matched).then(|| (self.deadline(first.ts).max(first.ts), first.record)))
     }
 }
 
-impl<L: Data, R: Data, S: KeySelector<Either<L, R>>, M: Rows<L, R>> Matcher<L, R, S, M> {
-    pub fn new(selector: Arc<S>, interval: &RangeInclusive<Offset>, hasher: KeyHasher) -> Self {
+impl<L, R, M: Rows<L, R>> Matcher<L, R, M> {
+    pub fn new(interval: &RangeInclusive<Offset>) -> Self {
         let (first, last) = (interval.start().nanos, interval.end().nanos);
         Self {
-            selector,
+            is_bounded: *interval != UNBOUNDED,
             left_reach: Reach { first, last },
             right_reach: Reach { first: -last, last: -first },
-            watermark: Watermark::at(Timestamp::MIN),
-            sent: Watermark::at(Timestamp::MIN),
-            keys: KeySlab::new(hasher),
-            timers: TimerQueue::new(),
-            pending: None,
+            unfinished: None,
             rows: PhantomData,
         }
     }
 
-    /// Keeps a record that is on time, and finds its matches.
-    fn hold(&mut self, ts: Timestamp, record: Either<L, R>) -> Pairs {
-        let reach = match record {
-            Either::Left(_) => self.left_reach,
-            Either::Right(_) => self.right_reach,
-        };
-        let timer = reach.deadline(ts);
-        let key = self.selector.key(&record);
-        let at = self.keys.find(&*key).unwrap_or_else(|| {
-            let state = KeyState { left: Buffer::new(), right: Buffer::new(), timer };
-            let at = self.keys.insert(key.into_owned(), state);
-            self.timers.set(timer, at);
-            at
-        });
-        let (_, state) = self.keys.get_mut(at).expect("the key was just found or added");
-        if timer < state.timer {
-            state.timer = timer;
-            self.timers.set(timer, at);
-        }
-        let KeyState { left, right, .. } = state;
-        let (new, matches) = match record {
-            Either::Left(record) => {
-                (Either::Left(left.insert(ts, record)), right.within(reach, ts))
-            }
-            Either::Right(record) => {
-                (Either::Right(right.insert(ts, record)), left.within(reach, ts))
-            }
-        };
-        Pairs { at, new, matches }
-    }
-
-    /// Emits pairs while there is room, and leaves the rest pending.
-    fn emit_pairs(&mut self, mut pairs: Pairs, out: &mut Output<M::Row, Either<L, R>>) {
-        let (_, state) = self.keys.get_mut(pairs.at).expect("a key stays until its pairs are out");
-        for other in pairs.matches.by_ref().take(out.room()) {
-            let (left, right) = match pairs.new {
-                Either::Left(new) => (&mut state.left.0[new], &mut state.right.0[other]),
-                Either::Right(new) => (&mut state.left.0[other], &mut state.right.0[new]),
-            };
-            (left.is_matched, right.is_matched) = (true, true);
-            out.push(left.ts.max(right.ts), M::pair(left.record.clone(), right.record.clone()));
-        }
-        self.pending = (!pairs.matches.is_empty()).then_some(pairs);
-    }
-
-    /// Lets go of the key's expired records while there is room. Its timer brings it back for more.
-    fn expire(&mut self, time: Timestamp, at: u32, out: &mut Output<M::Row, Either<L, R>>) {
-        let Some((_, state)) = self.keys.get_mut(at).filter(|(_, state)| state.timer == time)
-        else {
-            return;
-        };
-        while out.room() > 0 {
-            let (ts, row) = if let Some(held) =
-                state.left.pop_expired(self.left_reach, self.watermark)
-            {
-                (held.ts, held.unmatched().and_then(M::left_alone))
-            } else if let Some(held) = state.right.pop_expired(self.right_reach, self.watermark) {
-                (held.ts, held.unmatched().and_then(M::right_alone))
-            } else {
-                break;
-            };
-            if let Some(row) = row {
-                out.push(self.sent.timestamp().map_or(ts, |sent| sent.max(ts)), row);
-            }
-        }
-        self.rearm(at);
-    }
-
-    /// Sets the key's timer anew, or removes the key if it holds no record.
-    fn rearm(&mut self, at: u32) {
-        let Some((_, state)) = self.keys.get_mut(at) else { return };
-        let deadlines = [
-            state.left.first_deadline(self.left_reach),
-            state.right.first_deadline(self.right_reach),
-        ];
-        match deadlines.into_iter().flatten().min() {
-            Some(next) => {
-                state.timer = next;
-                self.timers.set(next, at);
-            }
-            None => drop(self.keys.remove(at)),
-        }
-    }
-}
-
-impl<T> Held<T> {
-    fn unmatched(self) -> Option<T> {
-        (!self.is_matched).then_some(self.record)
-    }
-}
-
-impl<L: Data, R: Data, S: KeySelector<Either<L, R>>, M: Rows<L, R>> Operator
-    for Matcher<L, R, S, M>
-{
-    type In = Either<L, R>;
-    type Out = M::Row;
-    type Late = Either<L, R>;
-
-    fn process(
+    #[inline]
+    fn pair<K>(
         &mut self,
-        input: &mut Batch<Self::In>,
-        out: &mut Output<M::Row, Self::Late>,
-    ) -> Result<(), BoxError> {
-        // Pairs are left pending only by a full batch, which also ends this loop.
-        out.fill_from(input, |ts, record, out| {
-            if self.watermark.has_passed(ts) {
-                out.late(ts, record);
-            } else {
-                let pairs = self.hold(ts, record);
-                self.emit_pairs(pairs, out);
+        pairing: Either<Pairing<L>, Pairing<R>>,
+        (left, right): &mut Sides<L, R>,
+        cx: &mut Context<'_, K, Either<L, R>, M::Row>,
+    ) where
+        L: Clone,
+        R: Clone,
+    {
+        let room = cx.out.room();
+        let mut pair =
+            |ts, left: &L, right: &R| cx.out.push(ts, M::pair(left.clone(), right.clone()));
+        let added = match pairing {
+            Either::Left(new) => {
+                self.left_reach.add(new, (left, right), room, pair).map_err(Either::Left)
             }
-            Ok(())
-        })
+            Either::Right(new) => self
+                .right_reach
+                .add(new, (right, left), room, |ts, right, left| pair(ts, left, right))
+                .map_err(Either::Right),
+        };
+        match added {
+            Ok(deadline) => cx.wake_at(deadline),
+            Err(rest) => {
+                self.unfinished = Some(rest);
+                cx.wake_on_clock(Timestamp::MIN);
+            }
+        }
     }
 
-    fn holdings(&self) -> Holdings {
-        let keys = self.keys.len();
-        let timer = self.timers.earliest().filter(|_| M::IS_OUTER && keys > 0);
-        let waits_for = timer.and_then(|time| wait_for(time, self.watermark));
-        Holdings { waits_for, keys, ..Holdings::default() }
+    fn deadline(&self, (left, right): &Sides<L, R>) -> Option<Timestamp> {
+        let left = left.first().map(|first| self.left_reach.deadline(first.ts));
+        left.into_iter().chain(right.first().map(|first| self.right_reach.deadline(first.ts))).min()
     }
+}
 
-    fn shape(&self) -> Option<String> {
+impl<K: Key, L: Data, R: Data, M: Rows<L, R>> KeyedOperator<K, Either<L, R>> for Matcher<L, R, M> {
+    type State = Sides<L, R>;
+    type Out = M::Row;
+
+    const EMITS_AT_DEADLINES: bool = true;
+    const MARKS_PARTIAL: bool = true;
+
+    fn descriptor(&self) -> String {
         let [first, last] = [self.left_reach.first, self.left_reach.last].map(nanos_in_words);
-        Some(format!("an interval join from {first} to {last}"))
+        match self.is_bounded {
+            true => format!("an interval join from {first} to {last}"),
+            false => "a join with no bound in time".into(),
+        }
     }
 
-    fn save(&self, state: &mut StateWriter) -> Result<(), BoxError> {
-        self.keys.iter().try_for_each(|(key, KeyState { left, right, .. })| {
-            state.put::<Entry<S::Key, L, R>>(&(key, left, right))
-        })
+    /// A row has no mark, but the windows after the join must know how far the lack reaches.
+    fn mark_partial(&self, _: &mut Batch<M::Row>, until: Timestamp) -> Timestamp {
+        until.max(self.left_reach.deadline(until)).max(self.right_reach.deadline(until))
     }
 
-    fn restore(&mut self, state: &StateReader<'_>) -> Result<(), BoxError> {
-        for entry in state.entries::<Entry<S::Key, L, R>>() {
-            let (key, left, right) = entry?;
-            if state.owns(&key) {
-                let at = self.keys.insert(key, KeyState { left, right, timer: Timestamp::MAX });
-                self.rearm(at);
-            }
+    fn is_strict(&self) -> bool {
+        self.is_bounded
+    }
+
+    fn on_record(
+        &mut self,
+        state: &mut Option<Self::State>,
+        ts: Timestamp,
+        record: Either<L, R>,
+        cx: &mut Context<'_, K, Either<L, R>, M::Row>,
+    ) -> Result<(), BoxError> {
+        let pairing = match record {
+            Either::Left(new) => Either::Left(Pairing::new(ts, new)),
+            Either::Right(new) => Either::Right(Pairing::new(ts, new)),
+        };
+        self.pair(pairing, state.get_or_insert_default(), cx);
+        Ok(())
+    }
+
+    fn on_clock(
+        &mut self,
+        state: &mut Option<Self::State>,
+        cx: &mut Context<'_, K, Either<L, R>, M::Row>,
+    ) -> Result<(), BoxError> {
+        if let Some(pairing) = self.unfinished.take() {
+            self.pair(pairing, state.get_or_insert_default(), cx);
         }
         Ok(())
     }
 
-    fn had_sent(&mut self, watermark: Timestamp) {
-        self.watermark = Watermark::at(watermark);
+    fn on_due(
+        &mut self,
+        state: &mut Option<Self::State>,
+        cx: &mut Context<'_, K, Either<L, R>, M::Row>,
+    ) -> Result<(), BoxError> {
+        let Some(sides) = state else { return Ok(()) };
+        while cx.out.room() > 0 {
+            let row = if let Some(alone) = self.left_reach.expire(&mut sides.0, cx.time.watermark) {
+                alone.and_then(|(ts, record)| Some((ts, M::left_alone(record)?)))
+            } else if let Some(alone) = self.right_reach.expire(&mut sides.1, cx.time.watermark) {
+                alone.and_then(|(ts, record)| Some((ts, M::right_alone(record)?)))
+            } else {
+                break;
+            };
+            cx.out.records.extend(row);
+        }
+        match self.deadline(sides) {
+            Some(deadline) => cx.wake_at(deadline),
+            None => *state = None,
+        }
+        Ok(())
     }
 
-    fn advance(&mut self, watermark: Watermark) {
-        self.sent = mem::replace(&mut self.watermark, watermark);
+    fn restored(&mut self, sides: &mut Self::State, _: Timestamp) -> Deadlines {
+        Deadlines { event: self.deadline(sides), clock: None }
     }
 
-    fn resume(&mut self, out: &mut Output<M::Row, Self::Late>) -> Result<bool, BoxError> {
-        if let Some(pairs) = self.pending.take() {
-            self.emit_pairs(pairs, out);
-        }
-        while out.room() > 0 {
-            let Some((time, at)) = self.timers.pop_passed(self.watermark) else { return Ok(true) };
-            self.expire(time, at, out);
-        }
-        Ok(false)
+    fn entry<'a>(key: &'a K, (left, right): &'a Self::State) -> impl Serialize {
+        (key, left, right)
+    }
+
+    fn state_stats(&self, usual: StateStats, _: Watermark) -> StateStats {
+        StateStats { waits_for: usual.waits_for.filter(|_| M::IS_OUTER), ..usual }
     }
 }

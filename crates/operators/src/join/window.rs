@@ -1,12 +1,13 @@
 //! The window join: a window that collects both sides, and then their cross product.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use highwater_core::Data;
 use highwater_time::{BoxError, Timestamp};
 
 use super::rows::{FullOuter, Inner, LeftOuter, Rows};
-use super::sides::SideKey;
+use crate::keyed::Beside;
 use crate::{
     Aggregate, Either, KeySelector, KeyedStream, Stream, WindowResult, WindowedStream, Windows,
 };
@@ -22,10 +23,10 @@ impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
         right: KeyedStream<R, B>,
         windows: W,
     ) -> WindowJoin<L, R, A, B, W> {
-        let (input, selector) = self.beside(right).attach("window_join");
+        let keyed = self.beside(right).attach("window_join");
         // The first loose end is the one reported, and the windows' own would ask for `aggregate`.
-        let loose_end = input.output(Vec::new(), super::UNFINISHED);
-        WindowJoin { windows: WindowedStream::new(input, selector, windows), loose_end }
+        let loose_end = keyed.input.output(Vec::new(), super::UNFINISHED);
+        WindowJoin { windows: WindowedStream::new(keyed, windows), loose_end, right: PhantomData }
     }
 }
 
@@ -39,12 +40,14 @@ impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
 /// What is late depends on the kind of window. Late records are dropped, counted in the report and
 /// warned of through `tracing`, unless you [split them off](Self::split_late).
 #[must_use = "a join does nothing without `inner`, `left_outer` or `full_outer`"]
-pub struct WindowJoin<L, R, A, B, W> {
-    windows: WindowedStream<Either<L, R>, SideKey<A, B>, W>,
+pub struct WindowJoin<L: Data, R: Data, A: KeySelector<L>, B, W> {
+    windows: BothSides<A::Key, Either<L, R>, W>,
+    right: PhantomData<B>,
     /// Has the pipeline refused if the join is not finished.
     loose_end: Stream<()>,
 }
 
+type BothSides<K, T, W> = WindowedStream<T, Beside<K, T>, W>;
 type Joined<K, Row> = Stream<WindowResult<K, Row>>;
 
 impl<L: Data, R: Data, A, B, W> WindowJoin<L, R, A, B, W>
@@ -98,7 +101,9 @@ where
     }
 }
 
-impl<L, R, A, B, W: fmt::Debug> fmt::Debug for WindowJoin<L, R, A, B, W> {
+impl<L: Data, R: Data, A: KeySelector<L>, B, W: fmt::Debug> fmt::Debug
+    for WindowJoin<L, R, A, B, W>
+{
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("WindowJoin").field(&self.windows).finish()
     }
@@ -130,7 +135,7 @@ impl<L: Data, R: Data> Aggregate<Either<L, R>> for CollectSides {
     type Out = Self::Acc;
     const GROWS: bool = true;
 
-    fn shape(&self) -> String {
+    fn describe(&self) -> String {
         "a join".into()
     }
 

@@ -1,6 +1,4 @@
-//! The times that a process function sets: timers, and how long state lives.
-
-use std::time::Duration;
+//! The timers that a process function sets.
 
 use highwater_time::Timestamp;
 
@@ -31,18 +29,4 @@ impl Timer {
         let (Self::EventTime(time) | Self::ProcessingTime(time)) = self;
         time
     }
-}
-
-/// How long a key's state outlasts its latest record.
-///
-/// Expiry clears the state and leaves timers alone. A timer does not prolong state; state that a
-/// timer creates counts from that timer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum TimeToLive {
-    /// State is gone once the watermark, or a record or event-time timer of its key, is more than
-    /// this past the key's highest timestamp.
-    EventTime(Duration),
-    /// State is gone once this much has passed on the wall clock.
-    ProcessingTime(Duration),
 }

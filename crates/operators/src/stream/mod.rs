@@ -7,8 +7,14 @@ mod transform;
 mod sinks;
 mod split;
 
+mod async_map;
+mod broadcast;
+mod firings;
 mod metadata;
 mod reassign;
+mod sort;
+mod stateless;
+mod table;
 mod timing;
 
 use std::fmt;
@@ -20,9 +26,13 @@ use highwater_core::plumbing::{
 };
 use parking_lot::Mutex;
 
+pub use async_map::{AsyncCall, AsyncMap, Failed};
+pub use broadcast::Broadcast;
 pub use sinks::SinkNode;
 pub use split::Either;
-pub(crate) use timing::Timing;
+pub use stateless::Emitter;
+pub(crate) use table::TableSources;
+pub(crate) use timing::{NextWindow, Repeats, Timing};
 
 /// A flow of records of type `T`, with their timestamps and watermarks.
 ///
@@ -61,6 +71,9 @@ pub struct Stream<T> {
     /// Present while the stream comes straight from a source and has no reader.
     source: Mutex<Option<SourcePlan<T>>>,
 }
+
+/// Makes a part of each instance.
+type Make<P> = Box<dyn Fn(&Build<'_>) -> Box<P> + Send>;
 
 /// A stream that an operator has taken as its input.
 pub(crate) struct Input<T> {
@@ -108,6 +121,24 @@ impl<T: Send + 'static> Stream<T> {
     #[track_caller]
     pub(crate) fn new_node(&self, kind: &'static str) -> Arc<Node> {
         self.graph.node(kind)
+    }
+
+    pub(crate) fn next_window(&self) -> Option<NextWindow> {
+        self.timing.next_window.clone()
+    }
+
+    pub(crate) fn are_sessions(&self) -> bool {
+        self.timing.are_sessions
+    }
+
+    pub(crate) fn of_sessions(mut self) -> Self {
+        self.timing.are_sessions = true;
+        self
+    }
+
+    pub(crate) fn with_next_window(mut self, next_window: NextWindow) -> Self {
+        self.timing.next_window = Some(next_window);
+        self
     }
 
     /// The operator that [`id`](Self::id) names.
@@ -165,7 +196,9 @@ impl<T: Clone + Send + 'static> Clone for Stream<T> {
     fn clone(&self) -> Self {
         self.install_source();
         self.ports.iter().for_each(Port::allow_branches);
-        self.sibling(self.ports.clone(), self.timing.clone(), "records, in one branch,")
+        let clone = self.sibling(self.ports.clone(), self.timing.clone(), "records");
+        [self.ticket, clone.ticket].into_iter().for_each(|ticket| self.graph.note_clone(ticket));
+        clone
     }
 }
 
@@ -186,6 +219,16 @@ impl<T: Send + 'static> Input<T> {
         }
     }
 
+    /// For a window, which would add up every firing of an earlier one.
+    pub fn refuse_repeats(&mut self) {
+        if let Some(Repeats { window, cure, .. }) = self.timing.repeats.take() {
+            self.refuse(format!(
+                "it would count the records of {window} again with each early result or update; \
+                 {cure}, or `each_firing` if that is what you want"
+            ));
+        }
+    }
+
     pub fn output<U>(&self, ports: Vec<Port<U>>, contents: &'static str) -> Stream<U> {
         Stream::new(&self.graph, &self.node, ports, self.timing.clone(), contents)
     }
@@ -197,19 +240,33 @@ impl<T: Send + 'static> Input<T> {
     }
 
     /// Brings all the input's channels together in a new task. `routing` names the router.
-    pub fn exchange<R: Router<T>>(
-        mut self,
+    pub fn exchange<R: Router<T, Out: Send + 'static>>(
+        self,
         routing: &Arc<Node>,
         placement: Placement,
         router: impl Fn(&Build<'_>) -> R + Clone + Send + 'static,
-    ) -> Self {
-        let (exchange, merged) = self.graph.exchange(&self.node, routing, placement);
-        for port in std::mem::replace(&mut self.ports, vec![merged]) {
-            let (exchange, router) = (Arc::clone(&exchange), router.clone());
+    ) -> Input<R::Out> {
+        self.exchange_any(routing, placement, &|| {
+            let router = router.clone();
+            Box::new(move |build| Box::new(router(build)))
+        })
+    }
+
+    fn exchange_any<U: Send + 'static>(
+        self,
+        routing: &Arc<Node>,
+        placement: Placement,
+        maker: &dyn Fn() -> Make<dyn Router<T, Out = U>>,
+    ) -> Input<U> {
+        let Self { graph, node, mut timing, ports, .. } = self;
+        let (exchange, merged) = graph.exchange(&node, routing, placement);
+        for port in ports {
+            let (exchange, router) = (Arc::clone(&exchange), maker());
             port.connect(move |build| exchange.sender(router(build), build));
         }
-        self.exchange = Some(exchange);
-        self
+        (timing.repeats, timing.next_window) = (timing.repeats.map(Repeats::mixed), None);
+        timing.are_sessions = false;
+        Input { graph, node, timing, exchange: Some(exchange), ports: vec![merged] }
     }
 
     /// In a cluster, has the exchange just made reach all processes. It has this `placement`.
@@ -228,10 +285,22 @@ impl<T: Send + 'static> Input<T> {
         late: Option<Port<O::Late>>,
         make: impl Fn(&Build<'_>) -> O + Clone + Send + 'static,
     ) -> Stream<O::Out> {
+        self.apply_any(late, &|| {
+            let make = make.clone();
+            Box::new(move |build| Box::new(make(build)))
+        })
+    }
+
+    /// This part is compiled once for each type of record, and not for each closure.
+    fn apply_any<U: Send + 'static, L: Send + 'static>(
+        &self,
+        late: Option<Port<L>>,
+        maker: &dyn Fn() -> Make<dyn Operator<In = T, Out = U, Late = L>>,
+    ) -> Stream<U> {
         let connect = |port: &Port<T>| {
             let out = Port::default();
             let (node, make, late, next) =
-                (Arc::clone(&self.node), make.clone(), late.clone(), out.clone());
+                (Arc::clone(&self.node), maker(), late.clone(), out.clone());
             port.connect(move |build| {
                 let (next, late) = (next.build(build), late.as_ref().map(|late| late.build(build)));
                 Box::new(Stage::new(make(build), &node, next, late, build))

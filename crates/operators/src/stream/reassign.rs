@@ -6,8 +6,8 @@ use highwater_core::WatermarkStrategy;
 use highwater_core::plumbing::{Port, Retimer};
 use highwater_time::{BoxError, TimeCharacteristic, Timestamp};
 
+use super::stateless::Restamp;
 use super::{Input, Stream};
-use crate::stateless::Restamp;
 
 /// # Time in mid-stream
 ///
@@ -41,6 +41,9 @@ impl<T: Send + 'static> Stream<T> {
         let mut input = self.attach("reassign_watermarks");
         strategy.mid_stream_problem().into_iter().for_each(|problem| input.refuse(problem));
         (input.timing.without_watermarks, input.timing.late_from) = (None, None);
+        for (_, lets_go) in &mut input.timing.live_sources {
+            *lets_go = strategy.lets_go_of_quiet_input();
+        }
         input.require_event_time();
         let input = input.retime(TimeCharacteristic::Event, Some(strategy));
         input.output(input.ports.clone(), "records")

@@ -31,6 +31,9 @@ impl<T: Send + 'static> Stream<T> {
     #[track_caller]
     fn sink_on_own_thread(self, sink: impl Delivery<T>) -> SinkNode {
         let (input, output) = (self.attach("sink"), sink.exclusive_output());
+        if let Some(path) = sink.output_file() {
+            input.graph.writes_file(&input.node, path);
+        }
         let (placement, sink) = (input.graph.own_thread(), Mutex::new(Some(sink)));
         input.end_in(placement, output, move |_| {
             sink.lock().take().expect("one thread has one instance")

@@ -6,8 +6,8 @@ use highwater_core::plumbing::{Graph, Port, SourcePlan};
 use highwater_core::{RawRecord, Source, Unreadable, WatermarkStrategy};
 use highwater_time::{BoxError, Timestamp, TimestampAssigner, TimestampContext};
 
+use super::stateless::SplitLate;
 use super::{Stream, Timing};
-use crate::stateless::SplitLate;
 
 /// # At the source
 ///
@@ -20,15 +20,19 @@ impl<T: Send + 'static> Stream<T> {
         if let Some(problem) = source.problem() {
             graph.refuse(&node, problem);
         }
+        if let Some(reads) = source.input_files() {
+            graph.reads_files(&node, reads);
+        }
         if let Some(problem) = source.problem_with_checkpoints() {
             graph.refuse_with_checkpoints(&node, problem);
         }
         let timing = Timing {
-            late_from: None,
-            is_windowed: false,
-            is_gathered: false,
+            live_sources: Vec::from_iter(
+                source.is_live().then(|| (Arc::clone(&node), source.has_watermarks())),
+            ),
             without_timestamps: (!source.has_timestamps()).then(|| Arc::clone(&node)),
             without_watermarks: (!source.has_watermarks()).then(|| Arc::clone(&node)),
+            ..Timing::default()
         };
         let stream = Self::new(graph, &node, vec![Port::default()], timing, "records");
         *stream.source.lock() = Some(SourcePlan::new(source));
@@ -81,6 +85,9 @@ impl<T: Send + 'static> Stream<T> {
     /// Gives each partition a watermark. Watermarks that the source sends itself still count.
     pub fn watermarks(mut self, strategy: WatermarkStrategy<T>) -> Self {
         self.timing.without_watermarks = None;
+        for (_, lets_go) in &mut self.timing.live_sources {
+            *lets_go = strategy.lets_go_of_quiet_input();
+        }
         self.replan("watermarks", |mut plan| {
             plan.strategy = Some(strategy);
             plan
@@ -104,10 +111,11 @@ impl<T: Send + 'static> Stream<T> {
 
     /// Returns the records that are on time and those that are behind the watermark.
     ///
-    /// At the source this is the watermark of the record's own partition. Nothing further on is
-    /// then late, so the results are the same in every run and with any number of workers, unless
-    /// you use an idle timeout or a policy that follows the clock. Anywhere else it is the
-    /// watermark that has reached that point.
+    /// At the source this is the watermark of the record's own partition, which starts from the
+    /// source's when the partition is new or has been idle. Nothing further on is then late, so the
+    /// results are the same in every run and with any number of workers, unless you use an idle
+    /// timeout or a policy that follows the clock. Anywhere else it is the watermark that has
+    /// reached that point.
     ///
     /// A late record may travel ahead of the watermark that made it late.
     #[track_caller]
@@ -132,6 +140,16 @@ impl<T: Send + 'static> Stream<T> {
             plan
         });
         (on_time, late)
+    }
+
+    /// Accepts the loss of late records, however many. They are still counted in the report.
+    ///
+    /// Without this, the job fails once a single record that is far ahead of the others has made an
+    /// operator drop 1,000 of them. The call holds for all that reads the stream or a clone of it,
+    /// up to any [`reassign_watermarks`](Self::reassign_watermarks). It changes no result.
+    pub fn drop_late(self) -> Self {
+        self.last.accept_loss();
+        self
     }
 
     /// Like [`split_late`](Self::split_late) at the source, but gives the late records as they were

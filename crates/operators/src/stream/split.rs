@@ -7,7 +7,7 @@ use highwater_time::BoxError;
 use serde::{Deserialize, Serialize};
 
 use super::Stream;
-use crate::stateless::PerBatch;
+use super::stateless::PerBatch;
 
 /// A record of one of two streams, for [`Stream::split`] and
 /// [`KeyedStream::connect`](crate::KeyedStream::connect).

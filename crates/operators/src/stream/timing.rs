@@ -1,9 +1,12 @@
 //! Whether a stream can be used in event time.
 
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use highwater_core::plumbing::Node;
-use highwater_time::TimeCharacteristic;
+use highwater_time::{TimeCharacteristic, Timestamp};
 
 /// The nodes are those upstream that are to blame.
 #[derive(Clone, Default)]
@@ -15,6 +18,37 @@ pub(crate) struct Timing {
     pub is_windowed: bool,
     /// Whether in a cluster all its records are in process 0.
     pub is_gathered: bool,
+    pub repeats: Option<Repeats>,
+    /// The sources that may be quiet for long, each with whether others then stop waiting for it.
+    pub live_sources: Vec<(Arc<Node>, bool)>,
+    /// For the results of fixed windows, until they are mixed with others.
+    pub next_window: Option<NextWindow>,
+    /// Whether they are the results of sessions, of which each replaces those that it contains.
+    pub are_sessions: bool,
+    /// One that holds records until the watermark has passed them.
+    pub ordered_by: Option<Arc<Node>>,
+    /// One whose results come at the end of time.
+    pub at_end: Option<Arc<Node>>,
+}
+
+/// The window after the one with this end.
+pub(crate) type NextWindow = Arc<dyn Fn(Timestamp) -> Range<Timestamp> + Send + Sync>;
+
+/// An operator upstream whose results replace earlier ones.
+#[derive(Clone)]
+pub(crate) struct Repeats {
+    pub window: Arc<Node>,
+    pub lateness: Duration,
+    /// How to get one result in place of several.
+    pub cure: &'static str,
+    /// Has the window mark its final results, unless they have since been mixed with others.
+    pub wants_final: Option<Arc<AtomicBool>>,
+}
+
+impl Repeats {
+    pub fn mixed(self) -> Self {
+        Self { wants_final: None, ..self }
+    }
 }
 
 impl Timing {
@@ -22,6 +56,12 @@ impl Timing {
         Self {
             is_windowed: self.is_windowed && other.is_windowed,
             is_gathered: self.is_gathered && other.is_gathered,
+            repeats: self.repeats.or_else(|| other.repeats.clone()).map(Repeats::mixed),
+            live_sources: [&self.live_sources[..], &other.live_sources].concat(),
+            next_window: None,
+            are_sessions: false,
+            ordered_by: self.ordered_by.or_else(|| other.ordered_by.clone()),
+            at_end: self.at_end.or_else(|| other.at_end.clone()),
             late_from: self.late_from.or_else(|| other.late_from.clone()),
             without_timestamps: self
                 .without_timestamps

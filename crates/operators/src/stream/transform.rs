@@ -7,8 +7,8 @@ use highwater_core::plumbing::{Batch, Output, Placement};
 use highwater_time::BoxError;
 
 use super::Stream;
-use crate::sort::Sort;
-use crate::stateless::{Emitter, FlatMap, PerBatch, keep_if, map_into};
+use super::sort::Sort;
+use super::stateless::{Emitter, FlatMap, PerBatch, keep_if, map_into};
 
 /// # One record at a time
 ///
@@ -131,6 +131,6 @@ impl<T: Data> Stream<T> {
             .gather(Placement::FirstWorker)
             .across_processes(Placement::FirstWorker)
             .follow_processing_time();
-        input.apply(None, move |_| Sort::new(Arc::clone(&tie_break)))
+        input.apply(None, move |build| Sort::new(Arc::clone(&tie_break), false, build))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use highwater_state::stored_as_tuple;
 use highwater_time::Timestamp;
-
-use crate::state::stored_as_tuple;
 
 /// Nanoseconds since the epoch. A window may reach beyond the range of timestamps.
 pub(super) type Nanos = i128;
@@ -28,7 +27,7 @@ impl Bounds {
 
 /// The timestamps in a stretch of time. It holds `last`, so that it can reach the end of the range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
+pub struct Span {
     pub start: Timestamp,
     pub last: Timestamp,
 }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
+use highwater_time::{BoxError, Timestamp};
 
 use super::WindowResult;
-use super::calendar::{Period, ZonedPeriods};
-use super::layout::Layout;
-use super::panes::Panes;
-use super::sessions::{Gap, Sessions};
+use super::bounds::Span;
+use super::custom::{Assign, Custom, NoTrigger, Trigger, WindowAssigner};
+use super::fixed::{Layout, Period, ZonedPeriods, end_to_end, in_slices};
+use super::session::{Gap, Sessions};
 use super::setup::Setup;
-use super::slices::Slices;
+use crate::keyed::Order;
 use crate::{Aggregate, KeySelector, Stream};
 
-/// A kind of window: [`Tumbling`], [`Sliding`], [`Calendar`] or [`Session`]. This trait is sealed.
+/// A kind of window: [`Tumbling`], [`Sliding`], [`Calendar`], [`Session`], or a
+/// [`WindowAssigner`] of your own. This trait is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a kind of window",
     note = "use `Tumbling::of(size)`, `Sliding::of(size, slide)`, `Session::with_gap(gap)` or `Calendar::day(zone)`"
@@ -33,6 +35,11 @@ pub(super) mod sealed {
     use super::*;
 
     pub trait Kind<T> {
+        type Trigger: Trigger<T>;
+
+        /// The same windows for the operator that runs any kind, unless there is a problem.
+        fn into_custom(self) -> Custom<T, Self::Trigger>;
+
         /// What is wrong with the settings, if anything.
         fn problem(&self) -> Option<String>;
 
@@ -52,6 +59,13 @@ trait Fixed {
 macro_rules! fixed_kind {
     ($kind:ty, $attach:ident) => {
         impl<T: Data> sealed::Kind<T> for $kind {
+            type Trigger = NoTrigger;
+
+            fn into_custom(self) -> Custom<T, NoTrigger> {
+                let any = || Layout::grid(Duration::MAX, Duration::MAX, Duration::ZERO);
+                Custom::new(self.layout().unwrap_or_else(|_| any()))
+            }
+
             fn problem(&self) -> Option<String> {
                 self.layout().err()
             }
@@ -63,11 +77,10 @@ macro_rules! fixed_kind {
             ) -> Stream<WindowResult<S::Key, A::Out>> {
                 match self.layout() {
                     Ok(layout) => {
-                        let aggregate = Arc::new(aggregate);
-                        setup.combine(&layout, &aggregate);
-                        $attach(layout, setup, aggregate)
+                        let next_window = layout.next_window();
+                        $attach(layout, setup, aggregate).with_next_window(next_window)
                     }
-                    Err(_) => setup.input.output(Vec::new(), "records"),
+                    Err(_) => setup.keyed.input.output(Vec::new(), "records"),
                 }
             }
         }
@@ -77,25 +90,6 @@ macro_rules! fixed_kind {
 fixed_kind!(Tumbling, end_to_end);
 fixed_kind!(Calendar, end_to_end);
 fixed_kind!(Sliding, in_slices);
-
-fn end_to_end<T: Data, S: KeySelector<T>, A: Aggregate<T>>(
-    layout: Layout,
-    setup: Setup<T, S>,
-    aggregate: Arc<A>,
-) -> Stream<WindowResult<S::Key, A::Out>> {
-    if setup.rules.has_early_results() || !setup.rules.lateness.is_zero() {
-        return in_slices(layout, setup, aggregate);
-    }
-    setup.apply(aggregate, move |parts| Panes::new(layout.clone(), parts))
-}
-
-fn in_slices<T: Data, S: KeySelector<T>, A: Aggregate<T>>(
-    layout: Layout,
-    setup: Setup<T, S>,
-    aggregate: Arc<A>,
-) -> Stream<WindowResult<S::Key, A::Out>> {
-    setup.apply(aggregate, move |parts| Slices::new(layout.clone(), parts))
-}
 
 /// Windows of one size, end to end, starting from the Unix epoch.
 ///
@@ -230,6 +224,12 @@ impl Session {
 }
 
 impl<T: Data, G: Gap<T>> sealed::Kind<T> for Session<G> {
+    type Trigger = NoTrigger;
+
+    fn into_custom(self) -> Custom<T, NoTrigger> {
+        Custom::new(self)
+    }
+
     fn problem(&self) -> Option<String> {
         let is_zero = self.gap.fixed() == Some(Duration::ZERO);
         is_zero.then(|| "the session's gap is zero; give it a length".into())
@@ -240,6 +240,69 @@ impl<T: Data, G: Gap<T>> sealed::Kind<T> for Session<G> {
         setup: Setup<T, S>,
         aggregate: A,
     ) -> Stream<WindowResult<S::Key, A::Out>> {
-        setup.apply(Arc::new(aggregate), move |parts| Sessions::new(self.gap.clone(), parts))
+        let order =
+            if setup.rules.max_length.is_some() { Order::Timestamps } else { Order::Arrival };
+        setup
+            .apply(order, Arc::new(aggregate), move |parts| Sessions::new(self.gap.clone(), parts))
+            .of_sessions()
+    }
+}
+
+impl<T, G: Gap<T>> Assign<T> for Session<G> {
+    fn descriptor(&self) -> String {
+        format!("sessions with a gap of {}", self.gap.in_words())
+    }
+
+    fn merges(&self) -> bool {
+        true
+    }
+
+    fn includes_end(&self) -> bool {
+        true
+    }
+
+    fn assign(&self, record: &T, ts: Timestamp, spans: &mut Vec<Span>) -> Result<(), BoxError> {
+        spans.push(Span { start: ts, last: ts.saturating_add(self.gap.after(record)) });
+        Ok(())
+    }
+}
+
+impl<T: Data, Tr: Trigger<T>> sealed::Kind<T> for Custom<T, Tr> {
+    type Trigger = Tr;
+
+    fn into_custom(self) -> Self {
+        self
+    }
+
+    fn problem(&self) -> Option<String> {
+        None
+    }
+
+    fn attach<S: KeySelector<T>, A: Aggregate<T>>(
+        self,
+        setup: Setup<T, S>,
+        aggregate: A,
+    ) -> Stream<WindowResult<S::Key, A::Out>> {
+        self.run(setup, aggregate)
+    }
+}
+
+impl<W: WindowAssigner<Record: Data>> sealed::Kind<W::Record> for W {
+    type Trigger = NoTrigger;
+
+    fn into_custom(self) -> Custom<W::Record, NoTrigger> {
+        Custom::of_user(self)
+    }
+
+    fn problem(&self) -> Option<String> {
+        None
+    }
+
+    fn attach<S: KeySelector<W::Record>, A: Aggregate<W::Record>>(
+        self,
+        setup: Setup<W::Record, S>,
+        aggregate: A,
+    ) -> Stream<WindowResult<S::Key, A::Out>> {
+        Custom::of_user(self).run(setup, aggregate)
     }
 }

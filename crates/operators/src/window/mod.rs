@@ -4,26 +4,19 @@
 mod windowed;
 
 mod bounds;
-mod calendar;
-mod census;
 mod count;
-mod count_state;
-mod counting;
+mod custom;
+mod fixed;
+mod following;
 mod functions;
 mod kinds;
-mod layout;
-mod open_spans;
-mod panes;
-mod partials;
 mod result;
 mod rules;
-mod session_set;
-mod sessions;
+mod session;
 mod setup;
-mod slices;
-mod totals;
 
 pub use count::CountWindowedStream;
+pub use custom::{Trigger, TriggerContext, WindowAssigner};
 pub use kinds::{Calendar, Session, SessionGap, Sliding, Tumbling, Windows};
 pub use result::{CountResult, Firing, WindowResult};
 pub use windowed::WindowedStream;

@@ -1,7 +1,7 @@
 //! What a window emits.
 
-use highwater_core::plumbing::Output;
-use highwater_time::Timestamp;
+use highwater_core::plumbing::{Answer, Batch, Output};
+use highwater_time::{BoxError, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::bounds::Span;
@@ -27,6 +27,13 @@ pub struct WindowResult<K, V> {
     pub firing: Firing,
 }
 
+impl<K, V> WindowResult<K, V> {
+    /// An [on-time](Firing::OnTime) result, for testing the code that takes them.
+    pub fn new(key: K, start: Timestamp, end: Timestamp, value: V) -> Self {
+        Self { key, start, end, value, firing: Firing::OnTime }
+    }
+}
+
 /// Why a window emitted a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -38,6 +45,14 @@ pub enum Firing {
     OnTime,
     /// A record came within the allowed lateness. It may be the key's first in that window.
     Update,
+    /// The window's last result, if you have asked for
+    /// [`mark_final`](crate::WindowedStream::mark_final). Without allowed lateness it takes the place
+    /// of `OnTime`. With it, it follows when that is over.
+    Final,
+    /// Takes the place of any of the others but `Early`, in a window that may lack records: they
+    /// were read before a restart at which the operator was added, or its state discarded. A
+    /// window that takes such a window's results is partial too.
+    Partial,
 }
 
 /// The result for one key and count window.
@@ -72,4 +87,37 @@ impl Span {
             WindowResult { key, start: self.start, end: self.end(), value, firing },
         );
     }
+}
+
+/// Answers a query with a key's open windows, each as its start, end and value.
+pub(super) fn open_windows<K: Clone + Send + 'static, V: Send + 'static>(
+    key: &K,
+    all: impl Iterator<Item = (Timestamp, Timestamp, Result<V, BoxError>)>,
+) -> Result<Answer, BoxError> {
+    let result = |(start, end, value): (_, _, Result<V, _>)| {
+        value.map(|value| WindowResult {
+            key: key.clone(),
+            start,
+            end,
+            value,
+            firing: Firing::Early,
+        })
+    };
+    let all = all.map(result).collect::<Result<Vec<_>, BoxError>>()?;
+    Ok((!all.is_empty()).then(|| Box::new(all) as _))
+}
+
+/// Marks the results of the windows that may lack records, and returns their latest timestamp.
+pub(super) fn mark_partial<K, V>(
+    results: &mut Batch<WindowResult<K, V>>,
+    may_lack_records: impl Fn(&WindowResult<K, V>) -> bool,
+) -> Timestamp {
+    let mut latest = Timestamp::MIN;
+    for (ts, result) in results.iter_mut().filter(|(_, result)| may_lack_records(result)) {
+        latest = latest.max(*ts);
+        if result.firing != Firing::Early {
+            result.firing = Firing::Partial;
+        }
+    }
+    latest
 }

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use highwater_core::plumbing::{Batch, Output};
-use highwater_time::{Clock, Timestamp, Watermark};
+use highwater_time::Timestamp;
+
+use super::Firing;
+use crate::keyed::Context;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
@@ -13,6 +15,18 @@ pub struct Rules {
     pub(super) early_interval: Option<Duration>,
     /// For sessions only.
     pub(super) max_length: Option<Duration>,
+    pub(super) may_overlap: bool,
+    pub(super) marks_final: bool,
+    pub(super) has_trigger: bool,
+    pub(super) is_queryable: bool,
+    pub(super) key_time: Option<KeyTime>,
+}
+
+/// Gives each key a watermark of its own.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct KeyTime {
+    pub lag: Duration,
+    pub timeout: Duration,
 }
 
 impl Rules {
@@ -35,75 +49,42 @@ impl Rules {
         self.early_records.is_some() || self.early_interval.is_some()
     }
 
-    pub(super) fn reject_behind<T, O>(
-        &self,
-        watermark: Watermark,
-        input: &mut Batch<T>,
-        out: &mut Output<O, T>,
-    ) {
-        if self.is_strict {
-            let behind =
-                input.extract_if(.., |(ts, _): &mut (Timestamp, T)| watermark.has_passed(*ts));
-            behind.for_each(|(ts, record)| out.late(ts, record));
-        }
+    /// What a window's result is called when the watermark closes it.
+    pub(super) fn on_time(&self) -> Firing {
+        if self.marks_final && self.lateness.is_zero() { Firing::Final } else { Firing::OnTime }
+    }
+
+    /// Whether a window fires once more when its allowed lateness is over.
+    pub(super) fn fires_at_expiry(&self) -> bool {
+        self.marks_final && !self.lateness.is_zero()
     }
 }
 
-/// The keys that have changed since the last round of early results, and when the next is due.
+/// Says when the windows that have changed are due for early results.
 pub(super) struct EarlyRounds {
     interval: Option<Duration>,
-    clock: Clock,
-    due_at: Duration,
-    changed: Vec<u32>,
-    current: Vec<u32>,
-    /// By key number. Numbers are used again, so the lists stay as short as the state is small.
-    is_listed: Vec<bool>,
+    next: Timestamp,
 }
 
 impl EarlyRounds {
-    pub fn new(rules: &Rules, clock: Clock) -> Self {
-        let (changed, current) = (Vec::new(), Vec::new());
-        Self {
-            interval: rules.early_interval,
-            clock,
-            due_at: Duration::ZERO,
-            changed,
-            current,
-            is_listed: Vec::new(),
-        }
+    pub fn new(rules: &Rules) -> Self {
+        Self { interval: rules.early_interval, next: Timestamp::MIN }
     }
 
     /// Notes a change to one of a key's windows, and sets that window's flag.
     #[inline]
-    pub fn note(&mut self, at: u32, has_changed: &mut bool) {
-        if self.interval.is_some() {
-            *has_changed = true;
-            self.list(at);
+    pub fn note<K, T, O>(&mut self, has_changed: &mut bool, cx: &mut Context<'_, K, T, O>) {
+        if let Some(time) = self.next_round(cx.time.now)
+            && !std::mem::replace(has_changed, true)
+        {
+            cx.wake_on_clock(time);
         }
     }
 
-    /// Puts a key on the next round.
-    #[inline]
-    pub fn list(&mut self, at: u32) {
-        let Some(interval) = self.interval else { return };
-        self.is_listed.resize(self.is_listed.len().max(at as usize + 1), false);
-        if !std::mem::replace(&mut self.is_listed[at as usize], true) {
-            if self.changed.is_empty() {
-                self.due_at = self.clock.elapsed().saturating_add(interval);
-            }
-            self.changed.push(at);
-        }
-    }
-
-    pub fn due_in(&self) -> Option<Duration> {
-        (!self.changed.is_empty()).then(|| self.due_at.saturating_sub(self.clock.elapsed()))
-    }
-
-    /// The next key of a round that is due.
-    pub fn next(&mut self) -> Option<u32> {
-        if self.current.is_empty() && self.due_in() == Some(Duration::ZERO) {
-            std::mem::swap(&mut self.current, &mut self.changed);
-        }
-        self.current.pop().inspect(|&at| self.is_listed[at as usize] = false)
+    /// The first change after a round starts the wait for the next.
+    pub fn next_round(&mut self, now: Timestamp) -> Option<Timestamp> {
+        let latest = now.saturating_add(self.interval?);
+        self.next = if self.next <= now { latest } else { self.next.min(latest) };
+        Some(self.next)
     }
 }

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use highwater_core::Data;
 
-use super::rules::Rules;
+use super::rules::{KeyTime, Rules};
 use super::setup::Setup;
-use super::{Session, SessionGap, WindowResult, Windows};
-use crate::key::WholeStream;
-use crate::stream::Input;
+use super::{Firing, Session, SessionGap, Trigger, WindowResult, Windows};
+use crate::keyed::{KeyedInput, whole_stream};
 use crate::{Aggregate, Aggregates, KeySelector, KeyedStream, Stream};
 
 /// A stream cut into windows. Finish it with [`aggregate`](Self::aggregate), which counts, sums,
@@ -48,7 +47,7 @@ use crate::{Aggregate, Aggregates, KeySelector, KeyedStream, Stream};
 /// # Ok::<(), highwater::BoxError>(())
 /// ```
 #[must_use = "windows do nothing without `aggregate`"]
-pub struct WindowedStream<T, S, W> {
+pub struct WindowedStream<T, S: KeySelector<T>, W> {
     setup: Setup<T, S>,
     windows: W,
     /// Has the pipeline refused if nothing is computed.
@@ -60,8 +59,7 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
     /// Cuts each key's records into windows.
     #[track_caller]
     pub fn window<W: Windows<T>>(self, windows: W) -> WindowedStream<T, S, W> {
-        let (input, selector) = self.attach("window");
-        WindowedStream::new(input, selector, windows)
+        WindowedStream::new(self.attach("window"), windows)
     }
 
     /// Cuts each key's records into [sessions](Session), where each record says how long to wait
@@ -83,20 +81,19 @@ impl<T: Data> Stream<T> {
         self,
         windows: W,
     ) -> WindowedStream<T, impl KeySelector<T, Key = ()>, W> {
-        KeyedStream::new(self, WholeStream).window(windows)
+        KeyedStream::new(self, whole_stream()).window(windows)
     }
 }
 
 impl<T: Data, S: KeySelector<T>, W: Windows<T>> WindowedStream<T, S, W> {
-    pub(crate) fn new(input: Input<T>, selector: Arc<S>, windows: W) -> Self {
+    pub(crate) fn new(mut keyed: KeyedInput<T, S>, windows: W) -> Self {
+        let input = &mut keyed.input;
         windows.problem().into_iter().for_each(|problem| input.refuse(problem));
         input.require_event_time();
+        input.refuse_repeats();
         let loose_end = input.output(Vec::new(), "windows have no `aggregate`, so their records");
-        Self {
-            setup: Setup { input, selector, late: None, rules: Rules::default() },
-            windows,
-            loose_end,
-        }
+        let rules = Rules { is_queryable: keyed.is_queryable, ..Rules::default() };
+        Self { setup: Setup { keyed, late: None, rules }, windows, loose_end }
     }
 
     /// Keeps each window for this much event time after it has fired. A record that comes within
@@ -108,8 +105,7 @@ impl<T: Data, S: KeySelector<T>, W: Windows<T>> WindowedStream<T, S, W> {
         self
     }
 
-    /// Makes every record behind the watermark late, even if its window is still open. Without
-    /// this, such a record can open a session that overlaps one already emitted, as in Flink.
+    /// Makes every record behind the watermark late, even if its window is still open.
     pub fn strict(mut self) -> Self {
         self.setup.rules.is_strict = true;
         self
@@ -129,11 +125,49 @@ impl<T: Data, S: KeySelector<T>, W: Windows<T>> WindowedStream<T, S, W> {
         self
     }
 
+    /// Marks each window's last result as [`Firing::Final`]. With allowed lateness that is one more
+    /// result, when no record can change the window any more.
+    pub fn mark_final(mut self) -> Self {
+        self.setup.rules.marks_final = true;
+        self
+    }
+
+    /// Has a trigger of your own give [`Early`](Firing::Early) results. Each window still fires
+    /// when the watermark passes it.
+    pub fn trigger(mut self, trigger: impl Trigger<T>) -> WindowedStream<T, S, impl Windows<T>> {
+        if std::mem::replace(&mut self.setup.rules.has_trigger, true) {
+            self.setup.keyed.input.refuse("it has two triggers; write one that does both");
+        }
+        let Self { setup, windows, loose_end } = self;
+        WindowedStream { setup, windows: windows.into_custom().with_trigger(trigger), loose_end }
+    }
+
+    /// Gives each key a watermark of its own, for keys that send their backlog long after others
+    /// have moved on. It trails the key's greatest timestamp by `lag`. It is never ahead of the stream's
+    /// watermark, and never more than `timeout` behind.
+    ///
+    /// A window thus closes by its key's own progress, or else when the stream is `timeout` past its
+    /// end. The watermark of the results is `timeout` behind the stream's.
+    pub fn time_per_key(
+        mut self,
+        lag: Duration,
+        timeout: Duration,
+    ) -> WindowedStream<T, S, impl Windows<T>> {
+        // A longer one would take the stream's watermark out of the range of timestamps.
+        let timeout = timeout.min(Duration::from_secs(200 * 365 * 86_400));
+        self.setup.rules.key_time = Some(KeyTime { lag, timeout });
+        let Self { setup, windows, loose_end } = self;
+        WindowedStream { setup, windows: windows.into_custom(), loose_end }
+    }
+
     /// Returns these windows, and the stream of the records that come too late for them.
     pub fn split_late(mut self) -> (Self, Stream<T>) {
-        let (port, late) = self.setup.input.late_output();
+        let (port, late) = self.setup.keyed.input.late_output();
         if self.setup.late.replace(port).is_some() {
-            self.setup.input.refuse("`split_late` was called twice; clone the late stream instead");
+            self.setup
+                .keyed
+                .input
+                .refuse("`split_late` was called twice; clone the late stream instead");
         }
         (self, late)
     }
@@ -147,7 +181,7 @@ impl<T: Data, S: KeySelector<T>, W: Windows<T>> WindowedStream<T, S, W> {
         choose: impl FnOnce(Aggregates<T>) -> A,
     ) -> Stream<WindowResult<S::Key, A::Out>> {
         self.loose_end.discard();
-        let aggregate = Aggregates::choose(choose, &self.setup.input);
+        let aggregate = Aggregates::choose(choose, &self.setup.keyed.input);
         self.windows.attach(self.setup, aggregate)
     }
 }
@@ -162,9 +196,35 @@ impl<T: Data, S: KeySelector<T>, G> WindowedStream<T, S, Session<G>> {
         (self.setup.rules.max_length, self.setup.rules.is_strict) = (Some(length), true);
         self
     }
+
+    /// Takes Flink's rule for a record behind the watermark: it is late only if its own gap has
+    /// passed too. It can then start or extend a session that overlaps one already emitted.
+    ///
+    /// Without this, such a record joins an open session that starts at or before it, and is
+    /// otherwise late.
+    pub fn allow_overlaps(mut self) -> Self {
+        self.setup.rules.may_overlap = true;
+        self
+    }
 }
 
-impl<T, S, W: fmt::Debug> fmt::Debug for WindowedStream<T, S, W> {
+/// # The results of windows
+impl<K: Send + 'static, V: Send + 'static> Stream<WindowResult<K, V>> {
+    /// Keeps one result for each window, its last, so that a later window can add them up. Windows
+    /// that are [partial](Firing::Partial) are left out.
+    ///
+    /// The window then [marks](WindowedStream::mark_final) its final results, in other branches too.
+    /// With allowed lateness they come when that is over, and this stream's watermark waits for them.
+    #[track_caller]
+    pub fn final_results(mut self) -> Self {
+        let (window, repeats) = (self.node(), self.wait_for_final());
+        let is_final =
+            move |firing| firing == Firing::Final || firing == Firing::OnTime && !repeats;
+        self.filter(move |result| is_final(result.firing)).named_after(window)
+    }
+}
+
+impl<T, S: KeySelector<T>, W: fmt::Debug> fmt::Debug for WindowedStream<T, S, W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("WindowedStream").field(&self.windows).finish()
     }

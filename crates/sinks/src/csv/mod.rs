@@ -4,14 +4,15 @@ mod encoder;
 mod flatten;
 
 use std::fmt;
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 
 use highwater_core::SinkContext;
 use highwater_time::BoxError;
 use serde::Serialize;
 
-use self::encoder::CsvEncoder;
+pub(crate) use self::encoder::CsvEncoder;
 use crate::appending::RowEnd;
 use crate::output::Output;
 use crate::rows::{RowEncoder, sink_of_rows};
@@ -46,8 +47,8 @@ impl Csv {
         Self { encoder: CsvEncoder::new(), output: Output::writer(writer) }
     }
 
-    /// A sink that creates or replaces the file at `path` when the job starts, and syncs it to disk
-    /// when the stream ends. Across restarts it keeps its one header, and otherwise behaves as
+    /// A sink that creates or replaces the file at `path`, and syncs it at checkpoints and at the end.
+    /// Across restarts it keeps its one header, and otherwise behaves as
     /// [`JsonLines::create`](crate::JsonLines::create) does, exactly once or not.
     pub fn create(path: impl AsRef<Path>) -> Self {
         Self { encoder: CsvEncoder::new(), output: Output::file(path.as_ref()) }
@@ -70,8 +71,8 @@ impl RowEncoder for CsvEncoder {
         RowEnd::UnquotedLineBreak
     }
 
-    fn resume(&mut self, output: &Output) -> Result<(), BoxError> {
-        output.read_back(|file| self.adopt_header(file))
+    fn resume(&mut self, file: File) -> io::Result<()> {
+        self.adopt_header(file)
     }
 
     fn append(

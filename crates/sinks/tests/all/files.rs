@@ -35,7 +35,7 @@ fn fails_with(result: Result<(), Error>, kind: ErrorKind, words: &str) {
 }
 
 #[test]
-fn a_file_is_replaced_when_the_job_starts_and_not_before() {
+fn a_file_is_replaced_by_a_run_even_one_without_rows() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("out");
     fs::write(&path, "what was there before").unwrap();
@@ -93,4 +93,30 @@ fn a_bad_row_stops_the_job_and_leaves_the_whole_rows_before_it() {
     let error = run(rows, Csv::create(&file)).unwrap_err().to_string();
     assert!(error.contains("as CSV: column \"1\": key must be a string"), "{error}");
     assert_eq!(fs::read_to_string(&file).unwrap(), "0,1\n1,{}\n");
+}
+
+#[test]
+fn json_escapes_the_controls_that_a_terminal_would_obey() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let row = BTreeMap::from([("\u{7F}", "©\u{80}\u{9B}2J\u{9F}\u{A0}ě\u{1B}")]);
+    run(vec![row; 2], JsonLines::create(&file)).unwrap();
+    let line = "{\"\\u007f\":\"©\\u0080\\u009b2J\\u009f\u{A0}ě\\u001b\"}\n";
+    assert_eq!(fs::read_to_string(&file).unwrap(), line.repeat(2));
+}
+
+#[test]
+fn a_failed_write_names_its_sink() {
+    for (broken, count) in [("output", 1), ("rejects", 1), ("rejects", 100_000)] {
+        let error = in_time(move || {
+            let pipeline = Pipeline::new();
+            let rows = pipeline.source(sources::iter(0..count));
+            for (rows, id) in [(rows.clone(), "output"), (rows, "rejects")] {
+                let closed = || JsonLines::new(io::pipe().unwrap().1);
+                rows.sink(if id == broken { closed() } else { JsonLines::new(io::sink()) }).id(id);
+            }
+            pipeline.run().unwrap_err()
+        });
+        assert_eq!(error.operator(), Some(&*format!("sink {broken:?}")));
+        fails_with(Err(error), ErrorKind::BrokenPipe, broken);
+    }
 }

@@ -1,5 +1,8 @@
 //! Sinks in whole pipelines.
 
+mod channels;
 mod csv_rows;
+mod durability;
 mod files;
+mod refusals;
 mod restarts;

@@ -45,7 +45,7 @@ fn rows_wait_on_disk_and_out_of_sight_until_a_checkpoint_covers_them() {
     let (mut job, input) = start();
     assert!(input.send_all(0..50_000).is_ok());
     job.poll().unwrap();
-    assert_eq!(text(&path), "");
+    assert_eq!(text(&path), "what was there before");
     let waiting = text(&folder.path().join(".out.pending-0"));
     assert!(lines(0..50_000).len() - waiting.len() <= 64 * 1024);
     job.checkpoint().unwrap();
@@ -104,10 +104,7 @@ fn a_finished_job_touches_nothing_and_notices_another_file() {
     for other in [lines(0..49_999), lines(1..60_000), String::new()] {
         fs::write(&path, &other).unwrap();
         let error = count_to(50_000, &storage, &path).unwrap_err().to_string();
-        assert!(
-            error.contains("replaced, changed or cut short") && text(&path) == other,
-            "{error}"
-        );
+        assert!(error.contains("it was replaced or") && text(&path) == other, "{error}");
     }
     fs::remove_file(&path).unwrap();
     let error = count_to(50_000, &storage, &path).unwrap_err().to_string();

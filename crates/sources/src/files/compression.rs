@@ -1,19 +1,27 @@
 //! Undoes a file's compression. The contents decide: downloads are often unpacked and keep their
 //! name.
 
-use std::io::{self, BufReader, Chain, Cursor, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, Chain, Cursor, ErrorKind, Read};
 
-use flate2::bufread::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 
 use super::stored::SharedStored;
 
-const GZIP: &[u8] = b"\x1F\x8B";
-const ZSTD: &[u8] = b"\x28\xB5\x2F\xFD";
-/// The frame that parallel zstd starts with.
-const ZSTD_SKIPPABLE: &[u8] = b"\x50\x2A\x4D\x18";
-const XZ: &[u8] = b"\xFD7zXZ";
-const ZIP: &[u8] = b"PK\x03\x04";
-const BZIP2: &[u8] = b"BZh91AY&SY";
+/// The longest magic number.
+const MAGIC_BYTES: usize = 4;
+
+fn is_gzip(head: &[u8]) -> bool {
+    matches!(head, [0x1F, 0x8B, ..])
+}
+
+/// The second is a skippable frame, such as parallel zstd starts with.
+fn is_zstd(head: &[u8]) -> bool {
+    matches!(head, [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..])
+}
+
+pub(super) fn is_packed(head: &[u8]) -> bool {
+    is_gzip(head) || is_zstd(head)
+}
 
 struct Tap(SharedStored);
 
@@ -39,7 +47,30 @@ impl Unpacked {
         Self { stored, state: State::Unknown(Vec::new()) }
     }
 
-    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+    /// Passes over as many of the next `count` bytes as it can without reading, and says how many.
+    pub fn jump(&mut self, count: u64) -> io::Result<u64> {
+        let State::Plain(bytes) = &mut self.state else { return Ok(0) };
+        let from_head = io::copy(&mut bytes.get_mut().0.take(count), &mut io::sink())?;
+        Ok(from_head + self.stored.lock().jump(count - from_head)?)
+    }
+
+    fn recognise(&self, head: Vec<u8>) -> io::Result<State> {
+        let (is_gzip, is_zstd) = (is_gzip(&head), is_zstd(&head));
+        self.stored.lock().is_compressed = is_gzip || is_zstd;
+        let bytes = Cursor::new(head).chain(Tap(self.stored.clone()));
+        Ok(if is_gzip {
+            let bytes = BufReader::with_capacity(16 * 1024, bytes);
+            State::Compressed("gzip", Box::new(GzipMembers(Some(GzDecoder::new(bytes)))))
+        } else if is_zstd {
+            State::Compressed("zstd", zstd_decoder(bytes)?)
+        } else {
+            State::Plain(bytes)
+        })
+    }
+}
+
+impl Read for Unpacked {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             match &mut self.state {
                 State::Plain(bytes) => return bytes.read(buffer),
@@ -50,10 +81,10 @@ impl Unpacked {
                     let mut more = [0; 16];
                     let read = self.stored.lock().read(&mut more)?;
                     head.extend(&more[..read]);
-                    let is_open =
-                        |magic: &&[u8]| magic.len() > head.len() && magic.starts_with(head);
+                    // No magic number has a line break, and a short line must not be kept waiting.
                     if read == 0
-                        || ![GZIP, ZSTD, ZSTD_SKIPPABLE, XZ, ZIP, BZIP2].iter().any(is_open)
+                        || head.len() >= MAGIC_BYTES
+                        || head.iter().any(|b| b"\r\n".contains(b))
                     {
                         let head = std::mem::take(head);
                         self.state = self.recognise(head)?;
@@ -62,30 +93,27 @@ impl Unpacked {
             }
         }
     }
+}
 
-    /// Passes over as many of the next `count` bytes as it can without reading, and says how many.
-    pub fn jump(&mut self, count: u64) -> io::Result<u64> {
-        let State::Plain(bytes) = &mut self.state else { return Ok(0) };
-        let from_head = io::copy(&mut bytes.get_mut().0.take(count), &mut io::sink())?;
-        Ok(from_head + self.stored.lock().jump(count - from_head)?)
-    }
+/// Reads one member after another. Unlike `MultiGzDecoder`, it passes over the zeros with which
+/// tapes and block devices pad them.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
 
-    fn recognise(&self, head: Vec<u8>) -> io::Result<State> {
-        let is = |magic| head.starts_with(magic);
-        if is(XZ) || is(ZIP) || (is(&BZIP2[..3]) && head.get(4..10) == BZIP2.get(4..)) {
-            return Err(io::Error::other("the file is xz, bzip2, zip or xlsx; unpack it first"));
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let read = member.read(buffer)?;
+            if read > 0 || buffer.is_empty() {
+                return Ok(read);
+            }
+            let after = member.get_mut().fill_buf()?;
+            match after.iter().take_while(|&&byte| byte == 0).count() {
+                _ if after.is_empty() => break,
+                0 => self.0 = self.0.take().map(|member| GzDecoder::new(member.into_inner())),
+                zeros => member.get_mut().consume(zeros),
+            }
         }
-        let (is_gzip, is_zstd) = (is(GZIP), is(ZSTD) || is(ZSTD_SKIPPABLE));
-        self.stored.lock().is_compressed = is_gzip || is_zstd;
-        let bytes = Cursor::new(head).chain(Tap(self.stored.clone()));
-        Ok(if is_gzip {
-            let bytes = BufReader::with_capacity(16 * 1024, bytes);
-            State::Compressed("gzip", Box::new(MultiGzDecoder::new(bytes)))
-        } else if is_zstd {
-            State::Compressed("zstd", zstd_decoder(bytes)?)
-        } else {
-            State::Plain(bytes)
-        })
+        Ok(0)
     }
 }
 

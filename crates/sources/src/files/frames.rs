@@ -13,6 +13,7 @@ use super::input::Bytes;
 
 /// The buffer grows beyond this only to hold one record.
 const BUFFER_BYTES: usize = 64 * 1024;
+const ROWS_TO_TRY: usize = 100;
 
 /// A place between two records of a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,20 +22,54 @@ pub struct FilePosition {
     pub(super) offset: u64,
     /// The lines before it.
     pub(super) lines: u64,
-    framer: FramerState,
+    pub(super) framer: FramerState,
 }
 
 /// A record in the buffer. It is valid until the next [`Frames::fill`].
+#[derive(Clone)]
 pub(super) struct Span {
-    bytes: Range<usize>,
+    pub bytes: Range<usize>,
     /// The number of its first line.
     pub line: u64,
     /// Why it cannot be decoded, if its framing already shows that.
     broken: Option<Flaw>,
 }
 
+impl Span {
+    #[inline]
+    pub fn decode<T>(&self, buffer: &[u8], decoder: &mut dyn Decoder<T>) -> Result<T, Fault> {
+        match self.broken {
+            None => decoder.decode(&buffer[self.bytes.clone()]),
+            Some(why) => Err(why.to_string().into()),
+        }
+    }
+}
+
+/// Takes the next whole record off the front of `uncut`, and moves `position` past it.
+#[inline]
+pub(super) fn cut(
+    framer: &mut Framer,
+    (buffer, ended): (&[u8], bool),
+    uncut: &mut Range<usize>,
+    position: &mut FilePosition,
+) -> Option<Span> {
+    loop {
+        let frame = framer.next(&buffer[uncut.clone()], ended)?;
+        let (start, line) = (uncut.start, position.lines + 1);
+        uncut.start += frame.length;
+        position.offset += frame.length as u64;
+        position.lines += frame.lines;
+        let broken = match frame.kind {
+            FrameKind::Blank => continue,
+            FrameKind::Record => None,
+            FrameKind::Broken(why) => Some(why),
+        };
+        return Some(Span { bytes: start..start + frame.content, line, broken });
+    }
+}
+
 pub(super) struct Frames {
-    bytes: Bytes,
+    pub bytes: Bytes,
     options: ReadOptions,
     /// Made once the start of the file has been read.
     framer: Option<Framer>,
@@ -77,45 +112,36 @@ impl Frames {
                 self.skip_to(target)?;
             }
         }
-        Ok(self.cut())
+        let Self { framer, buffer, ended, uncut, position, .. } = self;
+        Ok(framer.as_mut().and_then(|framer| cut(framer, (buffer, *ended), uncut, position)))
     }
 
     #[inline]
     pub fn decode<T>(&self, span: &Span, decoder: &mut dyn Decoder<T>) -> Result<T, Fault> {
-        match span.broken {
-            None => decoder.decode(self.raw(span)),
-            Some(why) => Err(why.to_string().into()),
-        }
+        span.decode(&self.buffer, decoder)
     }
 
     fn start<T>(&mut self, decoder: &mut dyn Decoder<T>) -> Result<bool, BoxError> {
         let head = &self.buffer[self.uncut.clone()];
-        check_is_text(head)?;
-        let Some(start) = codec::start(head, self.ended, &self.options, decoder)? else {
-            return Ok(false);
-        };
+        let start = codec::start(head, self.ended, &self.options, decoder).map_err(|cause| {
+            // The last line may end in the middle of a character.
+            let end = head.iter().rposition(|byte| b"\r\n".contains(byte)).filter(|_| !self.ended);
+            match self.bytes.misfit_in(&head[..end.unwrap_or(head.len())]) {
+                Some(misfit) => format!("{cause}; the file has {misfit}").into(),
+                None => cause,
+            }
+        })?;
+        let Some(start) = start else { return Ok(false) };
+        // A column with a garbled name would go unread. A file that has been begun carries on.
+        if self.resume == Some(FilePosition::default())
+            && let Some(misfit) = self.bytes.misfit_in(&head[..start.length])
+        {
+            return Err(format!("the file's header has {misfit}").into());
+        }
         self.uncut.start += start.length;
         (self.position.offset, self.position.lines) = (start.length as u64, start.lines);
         self.framer = Some(start.framer);
         Ok(true)
-    }
-
-    /// The next record that is wholly in the buffer.
-    #[inline]
-    fn cut(&mut self) -> Option<Span> {
-        loop {
-            let frame = self.framer.as_mut()?.next(&self.buffer[self.uncut.clone()], self.ended)?;
-            let (start, line) = (self.uncut.start, self.position.lines + 1);
-            self.uncut.start += frame.length;
-            self.position.offset += frame.length as u64;
-            self.position.lines += frame.lines;
-            let broken = match frame.kind {
-                FrameKind::Blank => continue,
-                FrameKind::Record => None,
-                FrameKind::Broken(why) => Some(why),
-            };
-            return Some(Span { bytes: start..start + frame.content, line, broken });
-        }
     }
 
     #[inline]
@@ -146,6 +172,26 @@ impl Frames {
         Ok(true)
     }
 
+    /// Reads the start of the file, or what there is of it yet. With `needs_a_row` it goes on to the
+    /// first readable record, if that comes soon.
+    pub fn check_start<T>(
+        mut self,
+        decoder: &mut dyn Decoder<T>,
+        needs_a_row: bool,
+    ) -> Result<(), BoxError> {
+        let mut tries = if needs_a_row { ROWS_TO_TRY } else { 0 };
+        while (self.resume.is_some() || tries > 0) && !self.ended && self.fill()? {
+            while let Some(span) = self.next(decoder)?.filter(|_| tries > 0) {
+                match self.decode(&span, decoder) {
+                    Ok(_) => return Ok(()),
+                    Err(Fault::Record(_) | Fault::NoRecord) => tries -= 1,
+                    Err(Fault::File(cause)) => return Err(cause),
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Where the whole lines end that are held back because no header has been found among them.
     pub fn lines_without_start(&self) -> Option<usize> {
         let head = self.resume.map(|_| &self.buffer[self.uncut.clone()])?;
@@ -161,6 +207,11 @@ impl Frames {
         self.lines_without_start().map(|end| (self.uncut.end, self.ended) = (end, true)).is_some()
     }
 
+    /// Whether bytes have been read that are not part of any record yet.
+    pub fn has_remainder(&self) -> bool {
+        !self.buffer[self.uncut.clone()].iter().all(|byte| b"\r\n".contains(byte))
+    }
+
     /// Whether the whole file has been cut.
     pub fn is_finished(&self) -> bool {
         self.ended
@@ -173,8 +224,17 @@ impl Frames {
         self.resume.unwrap_or(FilePosition { framer, ..self.position })
     }
 
+    pub fn fork_framer(&self) -> Option<Framer> {
+        self.framer.as_ref().map(|framer| framer.fork(framer.state()))
+    }
+
+    /// Where in the text the next fill starts.
+    pub fn read_until(&self) -> u64 {
+        self.position.offset + self.uncut.len() as u64
+    }
+
     /// Moves on to `target`. Compressed bytes are discarded by later fills, a buffer at a time.
-    fn skip_to(&mut self, target: FilePosition) -> Result<(), BoxError> {
+    pub fn skip_to(&mut self, target: FilePosition) -> Result<(), BoxError> {
         let Some(distance) = target.offset.checked_sub(self.position.offset) else {
             return Err(CHANGED.into());
         };
@@ -197,20 +257,3 @@ impl Frames {
 
 const CHANGED: &str =
     "the file has changed since its position was saved; restore it, or start anew";
-
-/// Refuses a file that would otherwise be misread, going by its first bytes.
-fn check_is_text(head: &[u8]) -> Result<(), &'static str> {
-    match head {
-        [0xFF, 0xFE, ..]
-        | [0xFE, 0xFF, ..]
-        | [1..=127, 0, 1..=127, 0, ..]
-        | [0, 1..=127, 0, 1..=127, ..] => Err("the file is UTF-16 or UTF-32; convert it to UTF-8"),
-        [0x28, 0xB5, 0x2F, 0xFD, ..]
-        | [0xFD, b'7', b'z', b'X', b'Z', ..]
-        | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]
-        | [b'P', b'K', 3, 4, ..] => {
-            Err("the file is zstd, xz, bzip2, zip or xlsx; only text and gzipped text can be read")
-        }
-        _ => Ok(()),
-    }
-}

@@ -1,51 +1,61 @@
-//! Tells files apart, whatever they are called.
+//! What tells one file from another.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-/// What a file keeps when it is renamed. The device is left out, as a reboot can renumber it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// A file's inode, as a checkpoint keeps it. The device is left out, as a reboot can renumber it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Identity {
-    /// Tells a file from a deleted one whose inode it was given.
+    /// When it was made, where the system tells.
     pub born: Option<Duration>,
-    inode: u64,
+    pub inode: u64,
 }
 
 impl Identity {
-    pub fn of(file: &Metadata) -> Self {
+    pub fn made(self) -> Option<SystemTime> {
+        UNIX_EPOCH.checked_add(self.born?)
+    }
+}
+
+/// What a file keeps when it is renamed. Without `born` it may pass to another when it is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    device: u64,
+    pub inode: u64,
+    pub born: Option<Duration>,
+}
+
+/// While this stays the same, a file need not be opened to see whether it has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub key: Key,
+    pub size: u64,
+    pub modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    pub fn of(path: &Path, file: &Metadata) -> Self {
         #[cfg(unix)]
-        let inode = std::os::unix::fs::MetadataExt::ino(file);
+        let (device, inode) = {
+            use std::os::unix::fs::MetadataExt;
+            (file.dev(), file.ino())
+        };
         #[cfg(not(unix))]
-        let inode = 0;
-        Self { born: file.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok()), inode }
+        let (device, inode) = (0, 0);
+        // Without inodes the path must do, and a renamed file is found by its contents.
+        let inode = if inode == 0 { hash_of(path) } else { inode };
+        let born = file.created().ok().and_then(|at| at.duration_since(UNIX_EPOCH).ok());
+        Self { key: Key { device, inode, born }, size: file.len(), modified: file.modified().ok() }
     }
+}
 
-    pub fn is_at(self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|file| Self::of(&file) == self)
-    }
-
-    /// Opens the file at `path`, or under the name that it has since been given in that directory.
-    pub fn open(self, path: &mut PathBuf) -> io::Result<Option<File>> {
-        // A search can miss a file that is renamed meanwhile.
-        for _ in 0..8 {
-            if self.is_at(path) {
-                match File::open(&path) {
-                    Ok(file) if Self::of(&file.metadata()?) == self => return Ok(Some(file)),
-                    Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                    _ => {}
-                }
-            }
-            if let Some(renamed) = entries(directory_of(path))?.into_iter().find(|p| self.is_at(p))
-            {
-                *path = renamed;
-            }
-        }
-        Ok(None)
-    }
+fn hash_of(path: &Path) -> u64 {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(path)
 }
 
 /// It is empty for the current directory.
@@ -59,14 +69,18 @@ pub(super) fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         listing => listing?,
     };
-    let paths = listing.map(|entry| Ok(directory.join(entry?.file_name())));
-    let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
+    let names = listing.map(|entry| Ok(entry?.file_name()));
+    let mut names = names.collect::<io::Result<Vec<_>>>()?;
+    names.sort_unstable();
+    Ok(names.into_iter().map(|name| directory.join(name)).collect())
+}
+
+pub(super) fn naming(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 /// A checksum of a file's first stored bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) struct Fingerprint {
     length: u32,
     checksum: u32,
@@ -77,6 +91,10 @@ impl Fingerprint {
 
     pub fn of(head: &[u8]) -> Self {
         Self { length: head.len() as u32, checksum: crc32fast::hash(head) }
+    }
+
+    pub fn length(self) -> u64 {
+        self.length.into()
     }
 
     /// Whether `head` is what was seen before, or that and more.

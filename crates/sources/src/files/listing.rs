@@ -1,10 +1,15 @@
 //! Turns paths, directories and patterns into files.
 
+use std::collections::{HashSet, VecDeque};
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::identity::entries;
+use highwater_core::plumbing::{FileKey, real_path};
+
+use super::identity::{entries, naming};
+use super::names::is_left_out;
+use super::pattern::{as_pattern, expand, is_hidden_from};
 
 pub(super) const STANDARD_INPUT: &str = "-";
 
@@ -14,13 +19,25 @@ pub(super) fn is_per_process(path: &Path) -> bool {
         || ["/dev/stdin", "/dev/fd", "/proc/self"].iter().any(|own| path.starts_with(own))
 }
 
+/// The same for all paths to one input.
+pub(super) fn key_of(path: &Path) -> FileKey {
+    FileKey::of(if path.as_os_str() == STANDARD_INPUT { "/dev/stdin".as_ref() } else { path })
+}
+
 pub(super) enum Listed {
     File(PathBuf, Box<Metadata>),
     /// Standard input, a FIFO or a device.
     Pipe(PathBuf),
 }
 
-/// What `given` stands for, in order of name. That may be nothing only if `may_come_later`.
+impl Listed {
+    pub fn path(&self) -> &Path {
+        let (Self::File(path, _) | Self::Pipe(path)) = self;
+        path
+    }
+}
+
+/// What `given` stands for, in a fixed order. That may be nothing only if `may_come_later`.
 pub(super) fn list(given: &Path, may_come_later: bool) -> io::Result<Vec<Listed>> {
     let mut found = Vec::new();
     let listed = match add(given, &mut found) {
@@ -40,7 +57,7 @@ pub(super) fn list(given: &Path, may_come_later: bool) -> io::Result<Vec<Listed>
 /// Whether `given` would stand for the file at `path`, if that were there.
 pub(super) fn covers(given: &Path, path: &Path) -> bool {
     let pattern = given.to_str().and_then(|text| glob::Pattern::new(text).ok());
-    path == given || path.parent() == Some(given) || pattern.is_some_and(|p| p.matches_path(path))
+    path.starts_with(given) || pattern.is_some_and(|p| p.matches_path(path))
 }
 
 /// Returns what to say if it has found nothing.
@@ -49,36 +66,18 @@ fn add(given: &Path, found: &mut Vec<Listed>) -> io::Result<Option<&'static str>
         found.push(Listed::Pipe(given.into()));
         return Ok(None);
     }
-    let pattern = given.to_str().filter(|text| text.contains(['*', '?', '[']));
-    match (fs::metadata(given), pattern) {
+    match (fs::metadata(given), as_pattern(given)) {
         (Ok(file), _) if file.is_file() => found.push(Listed::File(given.into(), file.into())),
         (Ok(file), _) if file.is_dir() => {
-            let is_hidden = |path: &Path| {
-                path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-            };
-            for path in entries(given)?.into_iter().filter(|path| !is_hidden(path)) {
-                add_if_file(path, found)?;
-            }
+            walk(given, found)?;
             return Ok(Some(
-                "it is a directory with no files; use a pattern with ** to look in subdirectories",
+                "it is a directory with no files, apart from any whose names start with . or _",
             ));
         }
         (Ok(_), _) => found.push(Listed::Pipe(given.into())),
         (Err(_), Some(pattern)) => {
-            let paths = glob::glob(pattern).map_err(|error| {
-                let why = format!("there is no such file, and it is no valid pattern ({error})");
-                io::Error::new(ErrorKind::InvalidInput, why)
-            })?;
-            let unhidden = glob::MatchOptions {
-                require_literal_leading_dot: true,
-                ..glob::MatchOptions::new()
-            };
-            // Asked of the search itself, this option panics on a name that is not UTF-8.
-            let last = given.file_name().and_then(|name| glob::Pattern::new(name.to_str()?).ok());
-            for path in paths {
-                let path = path.map_err(io::Error::other)?;
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                if last.as_ref().is_none_or(|last| last.matches_with(&name, unhidden)) {
+            for path in expand(pattern)? {
+                if !is_hidden_from(given, &path) {
                     add_if_file(path, found)?;
                 }
             }
@@ -92,13 +91,37 @@ fn add(given: &Path, found: &mut Vec<Listed>) -> io::Result<Option<&'static str>
     Ok(None)
 }
 
-fn add_if_file(path: PathBuf, found: &mut Vec<Listed>) -> io::Result<()> {
+/// Adds the files in and under `root`, and returns the directories. Each is visited once, however
+/// links lead to it.
+pub(super) fn walk(root: &Path, found: &mut Vec<Listed>) -> io::Result<HashSet<FileKey>> {
+    let (mut visited, mut waiting) = (HashSet::new(), VecDeque::from([root.to_owned()]));
+    while let Some(directory) = waiting.pop_front() {
+        if !visited.insert(FileKey::of(&directory)) {
+            continue;
+        }
+        for path in entries(&directory).map_err(|error| naming(&directory, &error))? {
+            if !path.file_name().is_some_and(is_left_out) {
+                waiting.extend(add_if_file(path, found)?);
+            }
+        }
+    }
+    Ok(visited)
+}
+
+/// Hands back the path of a directory.
+fn add_if_file(path: PathBuf, found: &mut Vec<Listed>) -> io::Result<Option<PathBuf>> {
     match fs::metadata(&path) {
         Ok(file) if file.is_file() => found.push(Listed::File(path, file.into())),
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            return Err(io::Error::new(error.kind(), format!("{}: {error}", path.display())));
+        Ok(file) if file.is_dir() => return Ok(Some(path)),
+        Err(error) if error.kind() != ErrorKind::NotFound && !is_link_to_itself(&path) => {
+            return Err(naming(&path, &error));
         }
         _ => {}
     }
-    Ok(())
+    Ok(None)
+}
+
+/// The error for a circle of links has no stable kind.
+fn is_link_to_itself(path: &Path) -> bool {
+    real_path(path).is_symlink()
 }

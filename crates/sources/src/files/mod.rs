@@ -2,26 +2,45 @@
 //!
 //! `source` finds the files, and `partition` opens and closes each. Bytes go from `stored` through
 //! `compression`, `input` (the encoding) and `frames` (the buffer, offsets and line numbers) to
-//! `reader`, which decodes them.
+//! `reader`, which decodes them. It has a large file decoded in `blocks`, on all workers.
+//!
+//! A followed partition is a `log`, known by a `sample` of its contents. The `watcher` takes a `survey`
+//! of the files, `placing` says which log each holds, and `follow` reads a log wherever it is.
 
-mod archive;
+mod binary;
+mod block;
+mod blocks;
 mod bookmark;
 mod compression;
 mod encoding;
+mod file_id;
+mod finished;
 mod follow;
+mod followed;
 mod frames;
 mod identity;
 mod input;
 mod listing;
+mod log;
+mod missing;
+mod names;
+mod open_file;
 mod options;
+mod overlap;
 mod partition;
+mod pattern;
 mod pipe;
+mod placing;
+mod probe;
 mod progress;
 mod reader;
-mod rotation;
+mod sample;
 mod seats;
+mod signature;
 mod source;
 mod stored;
+mod survey;
+mod watcher;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,6 +48,7 @@ use std::sync::Arc;
 use highwater_formats::codec::{self, Decoder, ReadOptions};
 use highwater_formats::{Field, Format};
 use highwater_time::BoxError;
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 pub use progress::FileProgress;
@@ -37,7 +57,8 @@ pub use source::FileSource;
 /// Files to read, each as a partition with a watermark of its own. Saying how to decode them gives
 /// the source.
 ///
-/// Compression and the [encoding](Self::encoding) are told from the contents. A record that cannot be
+/// Compression is told from the contents. Text is UTF-8 unless a mark or [`encoding`](Self::encoding)
+/// says otherwise. A record that cannot be
 /// decoded stops the job with its file and line, unless the pipeline skips unreadable records or
 /// splits them off. A file that is missing, or lacks a column, always stops it. A pipeline is refused
 /// if an option is set that the decoding would ignore.
@@ -62,18 +83,21 @@ pub struct Files {
     has_times: bool,
     encoding: Option<String>,
     progress: FileProgress,
+    /// The job's own output files that lie in subdirectories.
+    left_out: Arc<Mutex<Vec<PathBuf>>>,
     options: ReadOptions,
 }
 
 impl Files {
     /// The files at `path`: a file, a directory, a pattern such as `logs/**/*.gz`, a FIFO, or `-`
     /// for standard input. Nothing is opened until the job starts.
+    ///
+    /// A directory is read with its subdirectories, leaving out names that start with `.` or `_`.
     pub fn new(path: impl AsRef<Path>) -> Self {
         Self::all([path])
     }
 
-    /// The files at one or more [paths](Self::new). A file given twice is read twice, unless it is
-    /// [followed](Self::follow).
+    /// The files at one or more [paths](Self::new). A file that several lead to is read once.
     ///
     /// Collect an iterator of unknown length first. That keeps out a lone `&Path`, whose components
     /// would be taken for paths.
@@ -92,6 +116,7 @@ impl Files {
             has_times: false,
             encoding: None,
             progress,
+            left_out: Arc::default(),
             options,
         }
     }
@@ -103,8 +128,8 @@ impl Files {
 
     /// Reads on as the files grow, and finds new ones, until the job is drained.
     ///
-    /// A log that is rotated by rename is read to its end. One that is truncated is read again from
-    /// its start, with a warning. A half-written line is waited for.
+    /// A file is known by its contents, so each line is read once, although logs are renamed, copied,
+    /// truncated, replaced or compressed. A half-written line is waited for.
     ///
     /// ```
     /// # use highwater_sources::Files;
@@ -119,7 +144,7 @@ impl Files {
     /// The encoding of files that have no byte-order mark, by its label on the web, such as
     /// `"windows-1252"` or `"shift_jis"`. An unknown label stops the job with an error.
     ///
-    /// Without this, UTF-8, UTF-16 and Windows-1252 are told apart by their contents.
+    /// Without this, they are UTF-8. Bytes that do not fit make their record unreadable.
     #[must_use]
     pub fn encoding(mut self, label: impl Into<String>) -> Self {
         self.encoding = Some(label.into());
@@ -154,11 +179,12 @@ impl Files {
     /// cells than the header, or further cells that are not empty.
     pub fn csv<T: DeserializeOwned>(self) -> FileSource<T> {
         self.decoded_whole("csv", Some(Format::Csv), |options| codec::csv(options))
+            .checked_by_a_row()
     }
 
     /// Records that `build` makes from the fields called `names`, in the [`format`](Self::format)
     /// that is set, or that each file's name or first lines tell. An error from `build` makes the
-    /// record unreadable.
+    /// record unreadable. Any worker may call it, in any order and more than once for a record.
     ///
     /// This suits names that are known only at run time. It is also the fastest way to read: other
     /// fields are not decoded, and nothing is allocated for a record but what `build` allocates.

@@ -1,6 +1,6 @@
 //! The options of [`Files`] that say how records are written.
 
-use highwater_formats::{Format, TimeOptions};
+use highwater_formats::{Format, LogFormat, TimeOptions};
 
 use super::Files;
 
@@ -38,6 +38,46 @@ impl Files {
         self
     }
 
+    /// Says that CSV has no header, and names all its columns in order. A line that holds just
+    /// these names is passed over.
+    ///
+    /// ```
+    /// # use highwater_sources::Files;
+    /// let fares = Files::new("fares.csv").columns(["zone", "fare"]).csv::<(String, f64)>();
+    /// ```
+    #[must_use]
+    pub fn columns(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.options.columns = Some(names.into_iter().map(|name| name.as_ref().into()).collect());
+        self
+    }
+
+    /// The member whose array holds the records, in JSON such as `{"Records": [...]}`. A path such
+    /// as `hits.hits` leads through nested objects. Only one record is held at a time.
+    ///
+    /// A file may have several such objects. One that lacks the array is unreadable.
+    #[must_use]
+    pub fn records(mut self, member: impl Into<String>) -> Self {
+        self.options.records = Some(member.into());
+        self
+    }
+
+    /// Has [`fields`](Self::fields) read every file as an access log in this format.
+    ///
+    /// ```
+    /// # use highwater_formats::LogFormat;
+    /// # use highwater_sources::Files;
+    /// let format = LogFormat::new(r#"%v:%p %h %l %u %t "%r" %>s %O"#)?;
+    /// let hosts = Files::new("other_vhosts_access.log")
+    ///     .log_format(format)
+    ///     .fields(["server_name"], |[host]| Ok(host.key()?.to_owned()));
+    /// # Ok::<(), highwater_formats::DecodeError>(())
+    /// ```
+    #[must_use]
+    pub fn log_format(mut self, format: LogFormat) -> Self {
+        self.options.log_format = Some(format);
+        self
+    }
+
     /// The longest record, 16 MiB unless set. A longer one is unreadable, and no more than this
     /// much of it is held in memory.
     #[must_use]
@@ -55,9 +95,21 @@ impl Files {
     }
 
     pub(super) fn option_ignored_by_fields(&self) -> Option<String> {
-        let is_not_csv = self.options.format.is_some_and(|format| format != Format::Csv);
-        (is_not_csv && self.options.delimiter.is_some())
-            .then(|| "a delimiter is set, but the format is not CSV; leave one of them out".into())
+        let options = &self.options;
+        let (option, _, needed) = [
+            ("a delimiter", options.delimiter.is_some(), Format::Csv),
+            ("the option `columns`", options.columns.is_some(), Format::Csv),
+            ("the option `records`", options.records.is_some(), Format::JsonLines),
+            ("the option `log_format`", options.log_format.is_some(), Format::AccessLog),
+        ]
+        .into_iter()
+        .find(|&(_, is_set, needed)| is_set && options.format.is_some_and(|set| set != needed))?;
+        let needed = match needed {
+            Format::Csv => "CSV",
+            Format::AccessLog => "an access log",
+            _ => "JSON",
+        };
+        Some(format!("{option} is set, but the format is not {needed}; leave one of them out"))
     }
 
     /// Names an option that `method`, which reads whole records in `format`, has no use for.
@@ -72,6 +124,9 @@ impl Files {
             ("format", options.format.is_some() && options.format != format),
             ("delimiter", options.delimiter.is_some() && !is_csv),
             ("decimal_mark", options.decimal_mark.is_some() && !is_csv),
+            ("columns", options.columns.is_some() && !is_csv),
+            ("records", options.records.is_some() && format != Some(Format::JsonLines)),
+            ("log_format", options.log_format.is_some()),
         ];
         let (option, _) = ignored.into_iter().find(|&(_, is_ignored)| is_ignored)?;
         Some(format!("the option `{option}` does nothing when reading `{method}`; leave it out"))

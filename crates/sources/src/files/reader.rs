@@ -1,56 +1,153 @@
-//! Reads the records of one file.
+//! Reads the records of one file: by itself, or in blocks with the help of other workers.
 
+use std::sync::Arc;
+
+use highwater_core::plumbing::Helpers;
 use highwater_core::{Origin, ReadStatus, Reader, SourceOutput};
 use highwater_formats::codec::{Decoder, Fault, ReadOptions};
 use highwater_time::BoxError;
 
-use super::encoding::ADVICE;
+use super::block::{Block, Plain};
+use super::blocks::{Blocks, Next};
 use super::frames::{FilePosition, Frames, Span};
 use super::input::Bytes;
+
+/// What a reader reads by itself before it asks for help, and after help has come to an end.
+const BYTES_ALONE: u64 = 1 << 20;
+const MOST_BLOCK_BYTES: usize = 256 << 10;
+/// How far the last record of a block may reach into the next, until a longer one has been seen.
+const LEAST_OVERLAP: usize = 4096;
 
 /// Reads a file for as long as it stays open.
 pub(super) struct FileReader<T> {
     pub frames: Frames,
     decoder: Box<dyn Decoder<T>>,
-    /// The records that the latest read pushed.
+    /// The records that the latest read pushed, unless they are those of a block.
     pushed: Vec<Span>,
     /// Whether the buffer holds no further whole record.
     needs_fill: bool,
+    helpers: Option<Arc<Helpers>>,
+    /// Where it began to read by itself, and how many records it has read since.
+    alone_since: (u64, u64),
+    /// The most records that a read has had room for, and the bytes of the longest record.
+    most_room: usize,
+    longest: usize,
+    helped: Option<Helped<T>>,
 }
 
-impl<T> FileReader<T> {
+struct Helped<T> {
+    blocks: Arc<Blocks<T>>,
+    /// The end of the blocks that have been pushed.
+    position: FilePosition,
+    latest: Option<Block<T>>,
+    /// It comes after the blocks that are on their way.
+    failure: Option<BoxError>,
+}
+
+impl<T: Send + 'static> FileReader<T> {
+    /// `helpers` are only for a file that has all its bytes.
     pub(super) fn new(
         bytes: Bytes,
         decoder: Box<dyn Decoder<T>>,
         options: &ReadOptions,
         resume: Option<FilePosition>,
+        helpers: Option<Arc<Helpers>>,
     ) -> Self {
-        let frames = Frames::new(bytes, options, resume);
-        Self { frames, decoder, pushed: Vec::new(), needs_fill: true }
+        let (frames, alone_since) =
+            (Frames::new(bytes, options, resume), (resume.map_or(0, |it| it.offset), 0));
+        Self {
+            frames,
+            decoder,
+            pushed: Vec::new(),
+            needs_fill: true,
+            helpers,
+            alone_since,
+            most_room: 1,
+            longest: 0,
+            helped: None,
+        }
     }
 
-    fn origin_of(&self, span: &Span) -> Origin {
-        Origin::new(format!("line {}", span.line), self.frames.raw(span))
+    fn ask_for_help(&mut self) -> Option<Helped<T>> {
+        let (helpers, position, (since, records)) =
+            (self.helpers.as_ref()?, self.frames.position(), self.alone_since);
+        let read = position
+            .offset
+            .checked_sub(since)
+            .filter(|&read| read >= BYTES_ALONE && records > 0)?;
+        self.alone_since = (position.offset, 0);
+        let overlap = (2 * self.longest).clamp(LEAST_OVERLAP, MOST_BLOCK_BYTES);
+        let mut plain = None;
+        if cfg!(unix) && self.frames.bytes.is_as_stored() {
+            let mut stored = self.frames.bytes.stored.lock();
+            let shift = stored.offset.checked_sub(self.frames.read_until())?;
+            plain = stored.duplicate().map(|(file, size)| Plain {
+                file,
+                shift,
+                length: size.saturating_sub(shift),
+                overlap,
+            });
+        }
+        let template = Block::new(self.frames.fork_framer()?, self.decoder.fork());
+        // As many records as a read, which keeps a block short where decoding is slow.
+        let block_bytes = self
+            .most_room
+            .saturating_mul((read / records) as usize)
+            .clamp(overlap, MOST_BLOCK_BYTES);
+        let blocks =
+            Arc::new(Blocks::new(template, position, plain, block_bytes, Arc::clone(helpers)));
+        let is_taken = helpers.offer(Arc::downgrade(&blocks) as _);
+        is_taken.then_some(Helped { blocks, position, latest: None, failure: None })
     }
-}
 
-/// Points to the option that helps, if a record is unreadable and not UTF-8.
-#[cold]
-fn with_advice(cause: BoxError, raw: &[u8]) -> BoxError {
-    match std::str::from_utf8(raw) {
-        Ok(_) => cause,
-        Err(_) => format!("{cause}; if the record is not damaged, {ADVICE}").into(),
+    /// Pushes one block, if one is ready. False says that there will be no more.
+    fn read_block(
+        helped: &mut Helped<T>,
+        frames: &mut Frames,
+        out: &mut SourceOutput<'_, T>,
+    ) -> Result<bool, BoxError> {
+        let Helped { blocks, position, latest, failure } = helped;
+        latest.take().into_iter().for_each(|block| blocks.give_back(block));
+        // One more than it takes, so that the others come to have work.
+        for _ in 0..2 {
+            if blocks.plain.is_none()
+                && failure.is_none()
+                && !frames.is_finished()
+                && let Some(mut block) = blocks.empty_block()
+            {
+                *failure = block.take_from(frames, blocks.block_bytes).err();
+                blocks.add(block);
+            }
+        }
+        let block = match blocks.next() {
+            Next::Block(block) => latest.insert(block),
+            Next::Later => return Ok(true),
+            Next::Over => return failure.take().map_or(Ok(false), Err),
+        };
+        let (faults, mut records, mut count) =
+            (std::mem::take(&mut block.faults), std::mem::take(&mut block.records), 0);
+        let mut rest = records.drain(..);
+        for (before, span, fault) in faults {
+            out.extend(rest.by_ref().take(before - std::mem::replace(&mut count, before)));
+            report(
+                fault,
+                &frames.bytes,
+                (&block.bytes()[span.bytes], block.lines_before + span.line),
+                out,
+            )?;
+        }
+        out.extend(rest);
+        (block.records, *position) = (records, block.end);
+        if let Some(plain) = &blocks.plain {
+            frames.bytes.stored.lock().note_read(plain.shift + block.offset, block.bytes());
+        }
+        Ok(true)
     }
-}
 
-impl<T: 'static> Reader for FileReader<T> {
-    type Item = T;
-    type Position = FilePosition;
-
-    // Filling only at the start bounds the work, and keeps what was pushed in the buffer for
-    // `origin`.
-    fn read(&mut self, out: &mut SourceOutput<'_, T>) -> Result<ReadStatus, BoxError> {
+    // Filling only at the start bounds the work, and keeps what was pushed in the buffer for `origin`.
+    fn read_alone(&mut self, out: &mut SourceOutput<'_, T>) -> Result<(), BoxError> {
         self.pushed.clear();
+        self.most_room = self.most_room.max(out.room());
         if std::mem::take(&mut self.needs_fill) {
             self.frames.fill()?;
         }
@@ -59,29 +156,83 @@ impl<T: 'static> Reader for FileReader<T> {
                 self.needs_fill = true;
                 break;
             };
+            self.longest = self.longest.max(span.bytes.len());
             match self.frames.decode(&span, &mut *self.decoder) {
                 Ok(record) => {
                     out.emit(record);
                     self.pushed.push(span);
                 }
-                Err(Fault::Record(cause)) => {
-                    out.report_unreadable(
-                        self.origin_of(&span),
-                        with_advice(cause, self.frames.raw(&span)),
-                    );
+                Err(fault) => {
+                    report(fault, &self.frames.bytes, (self.frames.raw(&span), span.line), out)?
                 }
-                Err(Fault::File(cause)) => return Err(cause),
             }
         }
+        self.alone_since.1 += self.pushed.len() as u64;
+        Ok(())
+    }
+}
+
+fn origin(raw: &[u8], line: u64) -> Origin {
+    Origin::new(format!("line {line}"), raw)
+}
+
+#[cold]
+fn report<T>(
+    fault: Fault,
+    file: &Bytes,
+    (raw, line): (&[u8], u64),
+    out: &mut SourceOutput<'_, T>,
+) -> Result<(), BoxError> {
+    let cause = match fault {
+        Fault::Record(cause) => cause,
+        Fault::File(cause) => return Err(cause),
+        Fault::NoRecord => return Ok(()),
+    };
+    // Points to the option that helps, if the record does not fit the encoding.
+    let cause = match file.misfit_in(raw) {
+        None => cause,
+        // The decoder knows only of UTF-8, which the file need not be.
+        Some(misfit) if cause.to_string().contains("UTF-8") => {
+            format!("the record has {misfit}").into()
+        }
+        Some(misfit) => format!("{cause}; the record has {misfit}").into(),
+    };
+    out.report_unreadable(origin(raw, line), cause);
+    Ok(())
+}
+
+impl<T: Send + 'static> Reader for FileReader<T> {
+    type Item = T;
+    type Position = FilePosition;
+
+    fn read(&mut self, out: &mut SourceOutput<'_, T>) -> Result<ReadStatus, BoxError> {
+        if self.helped.is_none() {
+            self.helped = self.ask_for_help();
+        }
+        if let Some(helped) = &mut self.helped {
+            if Self::read_block(helped, &mut self.frames, out)? {
+                return Ok(ReadStatus::More);
+            }
+            self.frames.skip_to(helped.position)?;
+            (self.alone_since, self.helped) = ((helped.position.offset, 0), None);
+        }
+        self.read_alone(out)?;
         Ok(if self.frames.is_finished() { ReadStatus::End } else { ReadStatus::More })
     }
 
     fn position(&self) -> FilePosition {
-        self.frames.position()
+        self.helped.as_ref().map_or_else(|| self.frames.position(), |helped| helped.position)
     }
 
     fn origin(&self, index: usize) -> Option<Origin> {
-        self.pushed.get(index).map(|span| self.origin_of(span))
+        let Some(helped) = &self.helped else {
+            return self.pushed.get(index).map(|span| origin(self.frames.raw(span), span.line));
+        };
+        let block = helped.latest.as_ref()?;
+        block
+            .spans
+            .get(index)
+            .map(|span| origin(&block.bytes()[span.bytes.clone()], block.lines_before + span.line))
     }
 }
 
@@ -108,11 +259,11 @@ mod tests {
         file: &[u8],
         resume: Option<FilePosition>,
     ) -> Result<Vec<(u64, Row, FilePosition)>, BoxError> {
-        let stored = Stored::new(Medium::Memory(file.into()), false, Default::default());
+        let stored = Stored::new(Medium::Memory(file.into()), Default::default());
         let bytes = Bytes::new(std::sync::Arc::new(stored.into()));
         let options = ReadOptions::default();
         let FileReader { mut frames, mut decoder, .. } =
-            FileReader::new(bytes, codec::csv(&options), &options, resume);
+            FileReader::new(bytes, codec::csv(&options), &options, resume, None);
         assert!(resume.is_none_or(|position| position == frames.position()));
         let mut rows = Vec::new();
         loop {

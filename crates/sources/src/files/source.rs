@@ -5,28 +5,30 @@ use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use highwater_core::PathTest;
+use highwater_core::plumbing::{FileKey, located};
 use highwater_core::{Discovery, OpenContext, Source};
 use highwater_formats::codec::{Decoder, ReadOptions};
 use highwater_time::BoxError;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::Files;
-use super::bookmark::Bookmark;
+use super::bookmark::{Bookmark, has_grown};
 use super::encoding::Charset;
-use super::follow::{Follower, POLL};
-use super::identity::{Identity, directory_of};
-use super::listing::{Listed, STANDARD_INPUT, covers, is_per_process, list};
-use super::partition::{FilePartition, OpenFile};
+use super::file_id::{FileId, Id};
+use super::finished::{Finished, is_among};
+use super::followed::Followed;
+use super::frames::Frames;
+use super::input::Bytes;
+use super::listing::{Listed, STANDARD_INPUT, covers, is_per_process, key_of};
+use super::open_file::OpenFile;
+use super::partition::FilePartition;
 use super::pipe::Pipe;
 use super::reader::FileReader;
-use super::rotation::{Followed, Rotations};
 use super::seats::Seats;
 use super::stored::{Medium, Stored};
-
-const NOT_SHARED: &str = "process 0 has found a file to follow that this process does not see; put \
-                          followed files on one file system that all share, as copies do not count";
 
 pub(super) type DecoderFor<T> =
     dyn Fn(&Path, &ReadOptions) -> Result<Box<dyn Decoder<T>>, BoxError> + Send + Sync;
@@ -37,12 +39,18 @@ pub struct FileSource<T> {
     decoder_for: Arc<DecoderFor<T>>,
     ignored_option: Option<String>,
     seats: Arc<Seats<Mutex<OpenFile<T>>>>,
-    rotations: Rotations,
-    /// The followed files that have been found and not yet opened.
-    unopened: HashMap<FileId, Followed>,
+    followed: Followed,
     /// The files of an earlier run that the paths no longer lead to, and so the total lacks.
     unlisted: HashSet<FileId>,
+    finished: Vec<Finished>,
+    /// The added files that may be among `finished`, with their sizes.
+    held_back: Option<Vec<(FileId, u64)>>,
     is_shared: bool,
+    has_looked: bool,
+    /// Whether some path may lead to a file to follow.
+    may_find_more: bool,
+    /// Whether the decoder finds a missing column only in a row, as serde does.
+    needs_a_row: bool,
 }
 
 impl<T> fmt::Debug for FileSource<T> {
@@ -51,45 +59,33 @@ impl<T> fmt::Debug for FileSource<T> {
     }
 }
 
-/// Identifies a file from one run to the next.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct FileId(Id);
-
-/// Paths are not `PathBuf`s, which serde refuses unless they are UTF-8.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-enum Id {
-    /// `repeat` is how often the same path was given before.
-    Named {
-        path: OsString,
-        repeat: u32,
-    },
-    Pipe {
-        path: OsString,
-    },
-    Followed {
-        directory: OsString,
-        identity: Identity,
-    },
-}
-
 impl<T> FileSource<T> {
     pub(super) fn new(
         files: Files,
         decoder_for: Arc<DecoderFor<T>>,
         ignored_option: Option<String>,
     ) -> Self {
-        let (rotations, unopened, unlisted) = Default::default();
+        // Clones of the files may be in other jobs.
+        let files = Files { left_out: Arc::default(), ..files };
         let (files, seats) = (Arc::new(files), Arc::new(Seats::new()));
         Self {
+            followed: Followed::new(files.clone()),
             files,
             decoder_for,
             ignored_option,
             seats,
-            rotations,
-            unopened,
-            unlisted,
+            unlisted: HashSet::new(),
+            finished: Vec::new(),
+            held_back: None,
+            may_find_more: false,
             is_shared: false,
+            has_looked: false,
+            needs_a_row: false,
         }
+    }
+
+    pub(super) fn checked_by_a_row(self) -> Self {
+        Self { needs_a_row: true, ..self }
     }
 
     fn charset(&self) -> Result<Option<Charset>, String> {
@@ -97,55 +93,75 @@ impl<T> FileSource<T> {
     }
 
     fn named(&self, path: &OsString) -> Medium {
-        let on_disk = || Medium::Disk { path: path.into(), identity: None, file: None };
+        let on_disk = || Medium::Disk { path: path.into(), file: None };
         self.files.contents.clone().map_or_else(on_disk, Medium::Memory)
     }
 
+    /// Fails as the first read of the file would. A new job does this for all its files before any
+    /// record leaves, so that a missing column in the last one spoils no output.
+    fn check_start(&self, path: &Path, mut stored: Stored) -> Result<(), BoxError> {
+        stored.charset = self.charset()?;
+        let (stored, options) = (Arc::new(Mutex::new(stored)), &self.files.options);
+        let checked = (self.decoder_for)(path, options).and_then(|mut decoder| {
+            Frames::new(Bytes::new(stored.clone()), options, None)
+                .check_start(&mut *decoder, self.needs_a_row)
+        });
+        let stored = stored.lock();
+        match checked {
+            Err(cause) if !stored.is_gone => Err(located(path.display(), cause)),
+            _ => Ok(()),
+        }
+    }
+
     fn stored(&mut self, id: &FileId, medium: Medium) -> Stored {
-        let is_followed = matches!(id.0, Id::Followed { .. });
-        let mut stored = Stored::new(medium, is_followed, self.files.progress.clone());
+        let mut stored = Stored::new(medium, self.files.progress.clone());
         if self.unlisted.remove(id) {
             self.files.progress.expect(stored.size().unwrap_or(0));
         }
         stored
     }
+
+    fn find_logs(&mut self, cx: &mut Discovery<'_, FileId>, is_new: bool) -> Result<(), BoxError> {
+        let (found, wait) = self.followed.look(is_new, cx.is_draining())?;
+        for (id, status) in found {
+            if let Some(holder) = status.holder.filter(|_| is_new && !status.notes.is_old) {
+                let mut stored = Stored::followed(holder.path, Default::default());
+                stored.expect(holder.stored);
+                self.check_start(&status.live_name, stored)?;
+            }
+            cx.add(id);
+        }
+        cx.look_again_in(wait);
+        Ok(())
+    }
 }
 
 /// Refuses a restart under which a file would get a second partition, and so be read twice.
-/// `listed` has the real paths of the files that are not followed.
+/// `added` has the files that are not followed, and that the checkpoint does not list by their paths.
 fn check_restart(
     saved: &[FileId],
     follows: bool,
     unlisted: &HashSet<FileId>,
-    listed: &HashSet<PathBuf>,
-    followed: &[(PathBuf, Identity)],
+    added: &HashSet<FileKey>,
 ) -> Result<(), String> {
     let respelled = |old: &OsString| {
         format!("the checkpoint knows these files by the path {old:?}; spell it the same way")
     };
-    let directories: HashMap<_, _> =
-        followed.iter().map(|(path, identity)| (*identity, directory_of(path))).collect();
     for id in saved {
         match &id.0 {
             Id::Pipe { .. } => {}
-            kind if matches!(kind, Id::Followed { .. }) != follows => {
+            _ if id.is_followed() != follows => {
                 let was = if follows { "did not follow" } else { "followed" };
                 return Err(format!(
                     "the job that took the checkpoint {was} its files; do the same, or use a new checkpoint directory"
                 ));
             }
             Id::Named { path, .. } => {
-                let is_listed =
-                    || Path::new(path).canonicalize().is_ok_and(|real| listed.contains(&real));
-                if unlisted.contains(id) && is_listed() {
+                if unlisted.contains(id) && added.contains(&key_of(path.as_ref())) {
                     return Err(respelled(path));
                 }
             }
-            Id::Followed { directory, identity } => {
-                if directories.get(identity).is_some_and(|now| now.as_os_str() != directory) {
-                    return Err(respelled(&Path::new(directory).join("*").into()));
-                }
-            }
+            Id::Followed { .. } | Id::Log(_) => {}
         }
     }
     Ok(())
@@ -157,12 +173,31 @@ impl<T: Send + 'static> Source for FileSource<T> {
     type Reader = FilePartition<T>;
 
     fn discover(&mut self, cx: &mut Discovery<'_, FileId>) -> Result<(), BoxError> {
+        if self.may_find_more {
+            return self.find_logs(cx, false);
+        }
+        if let Some(added) = self.held_back.take() {
+            let finished = std::mem::take(&mut self.finished);
+            for (id, size) in added {
+                let Id::Named { path, .. } = &id.0 else { continue };
+                if !is_among(&finished, path.as_ref())? {
+                    self.files.progress.expect(size);
+                    cx.add(id);
+                }
+            }
+            return Ok(());
+        }
         // A source that wraps this one hides the problem from `spawn`.
         self.problem().map_or(Ok(()), Err)?;
         self.charset()?;
         self.is_shared = cx.is_shared();
+        let is_new_job = !std::mem::replace(&mut self.has_looked, true) && !cx.is_restored();
         let files = &*self.files;
         if let Some(contents) = &files.contents {
+            if is_new_job {
+                let stored = Stored::new(Medium::Memory(contents.clone()), Default::default());
+                self.check_start(&files.paths[0], stored)?;
+            }
             files.progress.set_total(Some(contents.len() as u64));
             cx.add(FileId(Id::Named { path: files.paths[0].clone().into(), repeat: 0 }));
             return Ok(());
@@ -174,58 +209,69 @@ impl<T: Send + 'static> Source for FileSource<T> {
             )
             .into());
         }
-        let (mut repeats, mut matched, mut distinct) = (HashMap::new(), Vec::new(), HashSet::new());
-        let (mut total, mut may_find_more) = ((!files.follows).then_some(0), false);
-        for id in cx.saved() {
-            match &id.0 {
-                Id::Named { .. } => _ = self.unlisted.insert(id.clone()),
-                Id::Followed { directory, identity } => {
-                    self.rotations.saved.entry(directory.into()).or_default().insert(*identity);
-                }
-                Id::Pipe { .. } => {}
-            }
-        }
+        let (mut repeats, mut inputs) = (HashMap::new(), Vec::new());
+        let mut total = (!files.follows).then_some(0);
+        let named = cx.saved().iter().filter(|id| matches!(id.0, Id::Named { .. }));
+        self.unlisted.extend(named.cloned());
         for given in &files.paths {
             // Files that have been read to their end may be deleted.
             let was_read = |id: &FileId| matches!(&id.0, Id::Named { path, .. } if covers(given, path.as_ref()));
-            let listed = match list(given, files.follows) {
-                Err(_) if cx.saved().iter().any(was_read) => list(given, true)?,
+            let listed = match files.list(given, files.follows) {
+                Err(_) if cx.saved().iter().any(was_read) => files.list(given, true)?,
                 listed => listed?,
             };
-            may_find_more |= files.follows && !matches!(listed[..], [Listed::Pipe(_)]);
+            self.may_find_more |= files.follows && !matches!(listed[..], [Listed::Pipe(_)]);
             for found in listed {
                 match found {
                     Listed::Pipe(path) => {
-                        total = None;
-                        cx.add(FileId(Id::Pipe { path: path.into() }));
+                        inputs.push((key_of(&path), FileId(Id::Pipe { path: path.into() }), None));
                     }
-                    Listed::File(path, file) if files.follows => {
-                        matched.push((path, Identity::of(&file)));
-                    }
+                    Listed::File(..) if files.follows => {}
                     Listed::File(path, file) => {
-                        total = total.map(|total| total + file.len());
-                        if path.canonicalize().is_ok_and(|real| !distinct.insert(real)) {
-                            tracing::warn!("{path:?} is among the inputs twice, and is read twice");
-                        }
                         let repeat = repeats.entry(path.clone()).and_modify(|count| *count += 1);
-                        let repeat = *repeat.or_insert(0);
+                        let (key, repeat) = (key_of(&path), *repeat.or_insert(0));
                         let id = FileId(Id::Named { path: path.into(), repeat });
-                        self.unlisted.remove(&id);
-                        cx.add(id);
+                        inputs.push((key, id, Some(file.len())));
                     }
                 }
             }
         }
-        check_restart(cx.saved(), files.follows, &self.unlisted, &distinct, &matched)?;
-        files.progress.set_total(total);
-        if may_find_more {
-            for file in self.rotations.look(matched)? {
-                let directory = directory_of(&file.path).into();
-                let id = FileId(Id::Followed { directory, identity: file.identity });
-                cx.add(id.clone());
-                self.unopened.insert(id, file);
+        // Of the paths to one file the first counts, and the checkpoint's go first.
+        let saved: HashSet<_> = cx.saved().iter().cloned().collect();
+        inputs.sort_by_key(|(_, id, _)| !saved.contains(id));
+        let (mut distinct, mut added) = (HashSet::new(), HashSet::new());
+        let mut held_back = Vec::new();
+        for (key, id, size) in inputs {
+            let (is_first, is_saved) = (distinct.insert(key.clone()), saved.contains(&id));
+            if !is_first && !is_saved {
+                continue;
             }
-            cx.look_again_in(POLL);
+            if let Id::Named { path, .. } = &id.0
+                && is_new_job
+            {
+                self.check_start(path.as_ref(), Stored::new(self.named(path), Default::default()))?;
+            }
+            added.extend((!is_saved).then_some(key));
+            if let Some(size) = size.filter(|_| !is_saved && !saved.is_empty()) {
+                held_back.push((id, size));
+                continue;
+            }
+            total = total.zip(size).map(|(total, size)| total + size);
+            self.unlisted.remove(&id);
+            cx.add(id);
+        }
+        check_restart(cx.saved(), files.follows, &self.unlisted, &added)?;
+        files.progress.set_total(total);
+        if !held_back.is_empty() {
+            // Only the bookmarks tell an added file from a renamed one.
+            self.held_back = Some(held_back);
+            cx.postpone(Duration::ZERO);
+        } else if self.may_find_more && is_new_job {
+            self.find_logs(cx, true)?;
+        } else if self.may_find_more {
+            // Files can be told apart only once the bookmarks have come.
+            self.followed.restore(cx.saved());
+            cx.postpone(Duration::ZERO);
         }
         Ok(())
     }
@@ -236,80 +282,62 @@ impl<T: Send + 'static> Source for FileSource<T> {
         resume: Option<Bookmark>,
         cx: &OpenContext<'_>,
     ) -> Result<FilePartition<T>, BoxError> {
-        let (medium, live_name, follower) = match &id.0 {
-            Id::Named { path, .. } => (self.named(path), path.into(), None),
+        let (mut stored, live_name, follower) = match &id.0 {
+            Id::Named { path, .. } => (self.stored(id, self.named(path)), path.into(), None),
             Id::Pipe { path } => {
-                (Medium::Pipe(Pipe::open(path.as_ref(), cx.waker().clone())?), path.into(), None)
+                let pipe = Pipe::open(path.as_ref(), cx.waker().clone())?;
+                (self.stored(id, Medium::Pipe(pipe)), path.into(), None)
             }
-            &Id::Followed { identity, ref directory } => {
-                let found = self.unopened.remove(id).or_else(|| self.rotations.take_old(identity));
-                let resumed = resume.as_ref().map(|bookmark| PathBuf::from(&bookmark.live_name));
-                let live_name = resumed.or_else(|| Some(found.as_ref()?.live_name.clone()));
-                let live_name = match live_name {
-                    Some(name) => name,
-                    // An earlier run or another process found it, and it has since been renamed.
-                    None => {
-                        let mut path = Path::new(directory).join("a rotated file");
-                        let is_missing = identity.open(&mut path)?.is_none();
-                        let saved = self.rotations.saved.get(Path::new(directory));
-                        let is_saved = saved.is_some_and(|saved| saved.contains(&identity));
-                        if is_missing && self.is_shared && !is_saved {
-                            return Err(NOT_SHARED.into());
-                        }
-                        path
-                    }
-                };
-                let path = found.map_or_else(|| live_name.clone(), |found| found.path);
-                let follower =
-                    Follower::new(identity, live_name.clone(), self.rotations.wanted.clone());
-                (
-                    Medium::Disk { path, identity: Some(identity), file: None },
-                    live_name,
-                    Some(follower),
-                )
+            Id::Followed { .. } | Id::Log(_) => {
+                let log = self.followed.open(id, resume.as_ref(), self.is_shared, cx.waker())?;
+                let name = log.status.live_name.clone();
+                (Stored::followed(name.clone(), self.files.progress.clone()), name, Some(log))
             }
         };
-        let mut stored = self.stored(id, medium);
         stored.charset = self.charset()?;
         let start = resume.map(|bookmark| bookmark.restore(&mut stored)).transpose()?;
 
         let (files, decoder_for) = (self.files.clone(), self.decoder_for.clone());
         let name: PathBuf = live_name.clone();
+        let helpers = cx.helpers().filter(|_| matches!(id.0, Id::Named { .. }));
         let opener = Box::new(move |bytes, resume| {
-            Ok(FileReader::new(bytes, decoder_for(&name, &files.options)?, &files.options, resume))
+            let decoder = decoder_for(&name, &files.options)?;
+            Ok(FileReader::new(bytes, decoder, &files.options, resume, helpers.clone()))
         });
         let file = OpenFile::new(stored, opener, start.unwrap_or_default());
-        Ok(FilePartition::new(file, self.seats.clone(), live_name, self.charset()?, follower))
+        Ok(FilePartition::new(file, self.seats.clone(), live_name, follower))
+    }
+
+    fn reopens(&mut self, id: &FileId, bookmark: Bookmark) -> Result<bool, BoxError> {
+        let Id::Named { path, .. } = &id.0 else { return Ok(id.is_followed()) };
+        let mut stored = Stored::new(self.named(path), Default::default());
+        Ok(bookmark.has_grown(&mut stored)? && bookmark.ended_with_a_line(&mut stored)?)
+    }
+
+    fn forgets(&self, id: &FileId) -> bool {
+        id.is_followed()
     }
 
     fn already_ended(&mut self, id: &FileId, bookmark: Bookmark) -> Result<(), BoxError> {
         let name = self.partition_name(id);
-        let medium = match &id.0 {
-            Id::Named { path, .. } => self.named(path),
+        match &id.0 {
+            Id::Named { path, .. } => {
+                if bookmark.has_grown(&mut self.stored(id, self.named(path)))? {
+                    return Err(has_grown(name).into());
+                } else if self.held_back.is_some() && !Path::new(path).exists() {
+                    self.finished.push(Finished::new(path.into(), &bookmark));
+                }
+            }
             Id::Pipe { .. } => {
                 tracing::warn!("{name} had ended in an earlier run, so it is not read");
-                return Ok(());
             }
-            &Id::Followed { identity, .. } => {
-                self.rotations.resume(bookmark.live_name.as_ref(), identity);
-                let Some(Followed { path, .. }) = self.unopened.remove(id) else { return Ok(()) };
-                Medium::Disk { path, identity: Some(identity), file: None }
-            }
-        };
-        Ok(bookmark.check_ended(&mut self.stored(id, medium), &name)?)
+            Id::Followed { .. } | Id::Log(_) => self.followed.resume(id, &bookmark, true),
+        }
+        Ok(())
     }
 
     fn will_resume(&mut self, id: &FileId, bookmark: Bookmark) -> Result<(), BoxError> {
-        let Id::Followed { identity, .. } = id.0 else { return Ok(()) };
-        self.rotations.resume(bookmark.live_name.as_ref(), identity);
-        if bookmark.is_replaced_by_copy()? {
-            return Err(format!(
-                "{:?} is a copy of the file that the checkpoint followed, and would be read again \
-                 from its start; put the original back, or use a new checkpoint directory",
-                bookmark.live_name
-            )
-            .into());
-        }
+        self.followed.resume(id, &bookmark, false);
         Ok(())
     }
 
@@ -318,9 +346,17 @@ impl<T: Send + 'static> Source for FileSource<T> {
         self.files.contents.is_none() && matches!(&self.files.paths[..], [it] if is_one_input(it))
     }
 
+    fn input_files(&self) -> Option<PathTest> {
+        Some(self.files.overlap_test())
+    }
+
     fn problem(&self) -> Option<String> {
         let no_path = || "its list of paths is empty; give it at least one".into();
         self.ignored_option.clone().or_else(|| self.files.paths.is_empty().then(no_path))
+    }
+
+    fn is_live(&self) -> bool {
+        self.files.follows
     }
 
     fn is_local(&self) -> bool {
@@ -328,12 +364,13 @@ impl<T: Send + 'static> Source for FileSource<T> {
     }
 
     fn partition_name(&self, id: &FileId) -> String {
-        match (&id.0, self.unopened.get(id)) {
+        match (&id.0, self.followed.path_of(id)) {
+            (_, Some(path)) => path.display().to_string(),
             (Id::Pipe { path }, _) if path == STANDARD_INPUT => "standard input".into(),
             (Id::Named { path, .. } | Id::Pipe { path }, _) => path.display().to_string(),
-            (Id::Followed { .. }, Some(file)) => file.path.display().to_string(),
-            (Id::Followed { directory, .. }, None) => {
-                format!("a rotated file in {}", Path::new(".").join(directory).display())
+            (Id::Log(log), _) => log.live_name.display().to_string(),
+            (Id::Followed { directory, .. }, _) => {
+                format!("a file in {}", Path::new(".").join(directory).display())
             }
         }
     }

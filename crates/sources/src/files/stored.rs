@@ -6,35 +6,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::encoding::Charset;
-use super::identity::{Fingerprint, Identity};
+use super::identity::Fingerprint;
 use super::pipe::Pipe;
 use super::progress::FileProgress;
+use super::sample::{Sample, TAIL_BYTES, Tail};
 
 const REPLACED: &str = "the file has changed since it was first read: it was replaced or cut \
                         short; restore it, or start anew";
 
 pub(super) enum Medium {
-    /// With an identity, the file is found again after a rename.
-    Disk {
-        path: PathBuf,
-        identity: Option<Identity>,
-        file: Option<File>,
-    },
+    Disk { path: PathBuf, file: Option<File> },
     Memory(Arc<[u8]>),
     Pipe(Pipe),
 }
-
-/// The furthest bytes that have been read. They tell apart files that merely start alike.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Tail {
-    offset: u64,
-    fingerprint: Fingerprint,
-}
-
-const TAIL_BYTES: usize = 1024;
 
 /// Shared by a file's reader, which steers it, and the decoders, which read from it.
 pub(super) type SharedStored = Arc<Mutex<Stored>>;
@@ -48,13 +34,13 @@ pub(super) struct Stored {
     pub tail: Tail,
     /// Whether the end of the bytes means waiting for more.
     pub may_grow: bool,
-    /// Where a drain stops.
+    /// Where the bytes end for now.
     pub limit: u64,
     /// The latest read found nothing yet.
     pub is_starved: bool,
-    /// The file was followed, and its contents have been replaced.
-    pub was_truncated: bool,
-    /// The file was followed, and can no longer be found.
+    /// What a followed file must start with.
+    expected: Option<Sample>,
+    /// The path does not lead to what is expected. Reads then find nothing yet.
     pub is_gone: bool,
     // What the decoders have found out, kept here to outlive them.
     pub charset: Option<Charset>,
@@ -65,17 +51,17 @@ pub(super) struct Stored {
 }
 
 impl Stored {
-    pub fn new(medium: Medium, may_grow: bool, progress: FileProgress) -> Self {
+    pub fn new(medium: Medium, progress: FileProgress) -> Self {
         Self {
             medium,
             offset: 0,
             furthest: 0,
             fingerprint: Fingerprint::default(),
             tail: Tail::default(),
-            may_grow,
+            may_grow: false,
             limit: u64::MAX,
             is_starved: false,
-            was_truncated: false,
+            expected: None,
             is_gone: false,
             charset: None,
             is_compressed: false,
@@ -85,33 +71,75 @@ impl Stored {
         }
     }
 
+    /// Bytes of a followed file. There are none until some are [expected](Self::expect).
+    pub fn followed(path: PathBuf, progress: FileProgress) -> Self {
+        let stored = Self::new(Medium::Disk { path, file: None }, progress);
+        Self { may_grow: true, limit: 0, expected: Some(Sample::default()), ..stored }
+    }
+
+    /// Reads as far as `sample` goes, and only from a file that has it.
+    pub fn expect(&mut self, sample: Sample) {
+        (self.expected, self.limit, self.is_gone) = (Some(sample), sample.length, false);
+    }
+
+    /// Expects all that the open file holds, if it still has what was expected, and says how much.
+    pub fn expect_all_of_open_file(&mut self) -> io::Result<Option<u64>> {
+        let all = match (&self.medium, self.expected) {
+            (Medium::Disk { file: Some(file), .. }, Some(expected)) => match Sample::of(file) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => None,
+                all => Some(all?.0).filter(|_| expected.is_in(file).unwrap_or(false)),
+            },
+            _ => None,
+        };
+        match all {
+            Some(all) => self.expect(all),
+            None => self.lose(),
+        }
+        Ok(all.map(|all| all.length))
+    }
+
+    fn lose(&mut self) {
+        self.close();
+        self.is_gone = true;
+    }
+
     /// Reads what is at hand. Zero is the end, and `WouldBlock` is nothing yet.
     pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let room = self.limit.saturating_sub(self.offset).min(buffer.len() as u64) as usize;
         let mut read = self.read_at(self.offset, &mut buffer[..room]);
         // After the read, so that bytes from new contents are never taken for the old ones' sequel.
-        if !self.is_pipe() && (self.may_grow || !self.is_verified) {
+        if !self.is_pipe() && (self.expected.is_some() || !self.is_verified) {
             self.verify()?;
         }
-        if self.was_truncated || self.is_gone {
-            read = Ok(0);
-        } else if self.may_grow && matches!(read, Ok(0)) {
+        if self.is_gone || self.may_grow && matches!(read, Ok(0)) {
             read = Err(ErrorKind::WouldBlock.into());
         }
         self.is_starved = read.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
         let read = read?;
-        if read > 0 && self.offset + read as u64 > self.furthest {
-            let start = read.saturating_sub(TAIL_BYTES);
-            let fingerprint = Fingerprint::of(&buffer[start..read]);
-            self.tail = Tail { offset: self.offset + start as u64, fingerprint };
-        }
-        self.advance(read as u64);
+        self.note_read(self.offset, &buffer[..read]);
+        self.offset += read as u64;
         Ok(read)
+    }
+
+    /// Counts these bytes, which stand at `offset`, as read.
+    pub fn note_read(&mut self, offset: u64, bytes: &[u8]) {
+        let end = offset + bytes.len() as u64;
+        if !bytes.is_empty() && end > self.furthest {
+            let last = &bytes[bytes.len().saturating_sub(TAIL_BYTES)..];
+            self.tail =
+                Tail { offset: end - last.len() as u64, fingerprint: Fingerprint::of(last) };
+        }
+        self.reach(end);
+    }
+
+    /// Another descriptor of the file, and its size.
+    pub fn duplicate(&mut self) -> Option<(File, u64)> {
+        Some((self.file().ok()??.try_clone().ok()?, self.size().ok()?))
     }
 
     /// Passes over up to `count` bytes, and says how many.
     pub fn jump(&mut self, count: u64) -> io::Result<u64> {
-        let count = count.min(self.size()?.saturating_sub(self.offset));
+        let count = count.min(self.size()?.min(self.limit).saturating_sub(self.offset));
         self.advance(count);
         Ok(count)
     }
@@ -137,12 +165,6 @@ impl Stored {
         }
     }
 
-    /// Forgets the contents that were truncated.
-    pub fn start_over(&mut self) {
-        let medium = std::mem::replace(&mut self.medium, Medium::Memory(Arc::default()));
-        *self = Self { limit: self.limit, ..Self::new(medium, true, self.progress.clone()) };
-    }
-
     pub fn size(&mut self) -> io::Result<u64> {
         if let Medium::Memory(contents) = &self.medium {
             return Ok(contents.len() as u64);
@@ -152,10 +174,16 @@ impl Stored {
 
     /// Checks that the file still holds what has been read from it.
     pub fn verify(&mut self) -> io::Result<()> {
+        if let Some(expected) = self.expected {
+            if !self.file()?.map_or(Ok(false), |file| expected.is_in(file))? {
+                self.lose();
+            }
+            return Ok(());
+        }
         let mut head = [0; Fingerprint::BYTES];
         let head = self.fill_at(0, &mut head)?;
         if !self.fingerprint.matches(head) || self.size()? < self.furthest {
-            return self.has_changed();
+            return Err(io::Error::other(REPLACED));
         }
         (self.fingerprint, self.is_verified) = (Fingerprint::of(head), true);
         Ok(())
@@ -167,17 +195,8 @@ impl Stored {
         if fingerprint.matches(self.fill_at(offset, &mut bytes)?) {
             Ok(())
         } else {
-            self.has_changed()
+            Err(io::Error::other(REPLACED))
         }
-    }
-
-    fn has_changed(&mut self) -> io::Result<()> {
-        if self.may_grow {
-            self.was_truncated = !self.is_gone;
-        } else if !self.is_gone {
-            return Err(io::Error::other(REPLACED));
-        }
-        Ok(())
     }
 
     fn fill_at<'a>(&mut self, offset: u64, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
@@ -210,13 +229,14 @@ impl Stored {
     }
 
     fn file(&mut self) -> io::Result<Option<&mut File>> {
-        let Medium::Disk { path, identity, file } = &mut self.medium else { return Ok(None) };
+        let Medium::Disk { path, file } = &mut self.medium else { return Ok(None) };
         if file.is_none() && !self.is_gone {
-            *file = match identity {
-                Some(identity) => identity.open(path)?,
-                None => Some(File::open(path)?),
-            };
-            self.is_gone = file.is_none();
+            match File::open(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound && self.expected.is_some() => {
+                    self.is_gone = true;
+                }
+                opened => *file = Some(opened?),
+            }
         }
         Ok(file.as_mut())
     }

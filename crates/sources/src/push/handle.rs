@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use highwater_time::Timestamp;
+use parking_lot::MutexGuard;
 
 use super::error::{Refusal, SendError};
 use super::queue::{Intake, Queue, State};
@@ -14,21 +15,29 @@ const CHUNK: usize = 256;
 
 /// Feeds one partition of a [`push`](super::push) source. Clone it for other threads or tasks.
 ///
-/// The partition ends when [`end`](Self::end) is called or the last clone is dropped. After that,
-/// or once the job has been drained or has stopped, a send fails and hands its record back. A
-/// drain still processes every record that was accepted.
+/// The partition ends when [`end`](Self::end) is called. After that, or once the job has been
+/// drained or has stopped, a send fails and hands its record back. A drain or a stop still
+/// processes every record that was accepted.
 ///
 /// A send returns the record's number in the partition, counting from 1 in each run.
 ///
-/// With checkpoints, a partition that has ended stays ended after a restart. So a service that
-/// means to carry on must stop the job and join it *before* it drops its handles.
+/// Dropping the last clone also ends the partition, unless the job has checkpoints. It then stops
+/// the job, so that a later one can carry on. Dropping any clone during a panic fails the job.
 pub struct PushHandle<T>(Arc<Sender<T>>);
 
 struct Sender<T>(Arc<Queue<T>>);
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
-        self.0.close(Refusal::Ended);
+        self.0.close(Refusal::Disconnected);
+    }
+}
+
+impl<T> Drop for PushHandle<T> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.queue().close(Refusal::Panicked);
+        }
     }
 }
 
@@ -45,20 +54,71 @@ impl<T> PushHandle<T> {
     /// Sends a record, blocking the thread while the partition is full. In async code, use
     /// [`send_async`](Self::send_async).
     pub fn send(&self, record: T) -> Result<u64, SendError<T>> {
-        let mut state = self.wait_for_room();
-        match state.closed_by {
-            Some(refusal) => Err(SendError { unsent: record, refusal }),
-            None => Ok(state.accept([record])),
-        }
+        self.offer(self.wait_for_room(), None, record)
     }
 
     /// Sends a record if there is room now, and otherwise hands it back.
     pub fn try_send(&self, record: T) -> Result<u64, SendError<T>> {
-        let mut state = self.queue().state.lock();
-        match state.closed_by.or((self.queue().room(&state) == 0).then_some(Refusal::Full)) {
-            Some(refusal) => Err(SendError { unsent: record, refusal }),
-            None => Ok(state.accept([record])),
+        self.offer(self.queue().state.lock(), None, record)
+    }
+
+    /// Like [`send`](Self::send), with your own position of the record, such as an offset in a queue.
+    /// Positions must rise. Checkpoints store the last, and a record that the restored checkpoint
+    /// covers is passed over, so each counts exactly once however far back you start sending again.
+    pub fn send_from(&self, position: u64, record: T) -> Result<u64, SendError<T>> {
+        self.offer(self.wait_for_room(), Some(position), record)
+    }
+
+    /// Like [`send_from`](Self::send_from), waiting as [`send_async`](Self::send_async) does.
+    pub async fn send_from_async(&self, position: u64, record: T) -> Result<u64, SendError<T>> {
+        self.offer_async(Some(position), record).await
+    }
+
+    /// The position of the last record that the restored checkpoint covers, if any. Send from the next.
+    /// It waits until the job has started, so call it after `spawn`.
+    pub fn restored_position(&self) -> Result<Option<u64>, SendError<()>> {
+        let (queue, mut state) = (self.queue(), self.queue().state.lock());
+        queue.has_room.wait_while(&mut state, |state| restored(state).is_none());
+        restored(&state).unwrap_or(Ok(None))
+    }
+
+    /// Like [`restored_position`](Self::restored_position), without blocking the thread.
+    pub async fn restored_position_async(&self) -> Result<Option<u64>, SendError<()>> {
+        self.until(restored).await
+    }
+
+    fn offer(
+        &self,
+        mut state: MutexGuard<'_, State<T>>,
+        position: Option<u64>,
+        record: T,
+    ) -> Result<u64, SendError<T>> {
+        let last = state.positions.last_sent.filter(|&last| position.is_some_and(|it| it <= last));
+        let is_full = self.queue().room(&state) == 0;
+        if let Some(refusal) =
+            state.closed_by.or(last.map(Refusal::Position)).or(is_full.then_some(Refusal::Full))
+        {
+            return Err(SendError { unsent: record, refusal });
         }
+        let number = state.accept([record]);
+        position.into_iter().for_each(|position| state.positions.add(number, position));
+        Ok(number)
+    }
+
+    async fn offer_async(&self, position: Option<u64>, mut record: T) -> Result<u64, SendError<T>> {
+        loop {
+            match self.offer(self.queue().state.lock(), position, record) {
+                Err(error) if error.is_full() => record = error.into_inner(),
+                sent => return sent,
+            }
+            self.until(|state| (self.queue().room(state) > 0 || state.is_closed()).then_some(()))
+                .await;
+        }
+    }
+
+    async fn until<R>(&self, outcome: impl Fn(&State<T>) -> Option<R>) -> R {
+        let mut place = Place { queue: self.queue(), ticket: None };
+        std::future::poll_fn(|cx| place.poll(&outcome, cx.waker())).await
     }
 
     /// Sends records that are at hand, faster than one by one, blocking as [`send`](Self::send)
@@ -88,14 +148,7 @@ impl<T> PushHandle<T> {
     /// Sends a record, waiting without blocking the thread while the partition is full. It works on
     /// any runtime. If the future is dropped before it is ready, the record has not been sent.
     pub async fn send_async(&self, record: T) -> Result<u64, SendError<T>> {
-        let (mut record, mut place) = (record, Place { queue: self.queue(), ticket: None });
-        loop {
-            match self.try_send(record) {
-                Err(error) if error.is_full() => record = error.into_inner(),
-                sent => return sent,
-            }
-            std::future::poll_fn(|cx| place.poll_room(cx.waker())).await;
-        }
+        self.offer_async(None, record).await
     }
 
     /// Promises that no later record of this partition is earlier than `time`. A rise ends
@@ -116,10 +169,27 @@ impl<T> PushHandle<T> {
     }
 
     /// The number of the last record of this run that a durable checkpoint covers, or 0. Records
-    /// up to it can be acknowledged upstream. Later ones must be sent again after a restart, be it
-    /// from a crash or a stop. It can still be asked once the job has ended.
+    /// up to it can be acknowledged upstream. Later ones must be sent again after a crash or a
+    /// failure. It can still be asked once the job has ended.
     pub fn checkpointed(&self) -> u64 {
         self.queue().state.lock().checkpointed
+    }
+
+    /// The same as your own position, which an earlier run may have reached.
+    pub fn checkpointed_position(&self) -> Option<u64> {
+        self.queue().state.lock().checkpointed_position
+    }
+
+    /// Waits until a durable checkpoint covers the record with this number, without blocking the
+    /// thread. It fails if the job ends first. To wait less, ask the job for a checkpoint.
+    pub async fn wait_for_checkpoint(&self, number: u64) -> Result<(), SendError<()>> {
+        let is_over = SendError { unsent: (), refusal: Refusal::JobIsOver };
+        let outcome = |state: &State<T>| {
+            (state.checkpointed >= number)
+                .then_some(Ok(()))
+                .or(state.is_over.then(|| Err(is_over.clone())))
+        };
+        self.until(outcome).await
     }
 
     /// Ends the partition, for all clones, after the records sent so far.
@@ -127,11 +197,16 @@ impl<T> PushHandle<T> {
         self.queue().close(Refusal::Ended);
     }
 
-    fn wait_for_room(&self) -> parking_lot::MutexGuard<'_, State<T>> {
+    fn wait_for_room(&self) -> MutexGuard<'_, State<T>> {
         let (queue, mut state) = (self.queue(), self.queue().state.lock());
         queue.has_room.wait_while(&mut state, |state| queue.room(state) == 0 && !state.is_closed());
         state
     }
+}
+
+fn restored<T>(state: &State<T>) -> Option<Result<Option<u64>, SendError<()>>> {
+    let refusal = state.closed_by.map(|refusal| Err(SendError { unsent: (), refusal }));
+    state.positions.restored.map(Ok).or(refusal)
 }
 
 /// An async sender's place among those that wait. It is given up when the future is dropped.
@@ -141,10 +216,10 @@ struct Place<'a, T> {
 }
 
 impl<T> Place<'_, T> {
-    fn poll_room(&mut self, waker: &std::task::Waker) -> Poll<()> {
+    fn poll<R>(&mut self, outcome: impl Fn(&State<T>) -> Option<R>, waker: &Waker) -> Poll<R> {
         let mut state = self.queue.state.lock();
-        if self.queue.room(&state) > 0 || state.is_closed() {
-            return Poll::Ready(());
+        if let Some(outcome) = outcome(&state) {
+            return Poll::Ready(outcome);
         }
         state.tickets += 1;
         let ticket = *self.ticket.get_or_insert(state.tickets);

@@ -2,6 +2,7 @@
 
 mod error;
 mod handle;
+mod positions;
 mod queue;
 
 use std::fmt;
@@ -13,8 +14,12 @@ use highwater_time::BoxError;
 use error::Refusal;
 pub use error::SendError;
 pub use handle::PushHandle;
+pub(crate) use positions::Place;
 use queue::Queue;
 pub(crate) use queue::{Intake, QueueReader};
+
+const PANICKED: &str = "a thread panicked while it held a `PushHandle`, so records may be missing; \
+    mend that panic, or lend the thread a reference to the handle if the job should outlive it";
 
 /// A source with one partition, and the handle that feeds it. Senders wait while `capacity` records
 /// (at least one) have not been read. In a cluster, each process reads what is pushed in it.
@@ -63,6 +68,13 @@ impl<T> PushSource<T> {
     }
 }
 
+/// The source outlives its readers, since the last checkpoint may come after their end.
+impl<T> Drop for PushSource<T> {
+    fn drop(&mut self) {
+        self.queues.iter().for_each(|queue| queue.end_checkpoints());
+    }
+}
+
 impl<T> fmt::Debug for PushSource<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PushSource").field("partitions", &self.partitions.len()).finish()
@@ -82,27 +94,30 @@ impl<T: Send + 'static> Source for PushSource<T> {
     fn open(
         &mut self,
         &partition: &usize,
-        _: Option<u64>,
+        resume: Option<Place>,
         cx: &OpenContext<'_>,
     ) -> Result<QueueReader<T>, BoxError> {
         let intake = crate::take_partition(&mut self.partitions, partition)?;
+        intake.0.open(resume.and_then(Place::position));
         Ok(QueueReader { intake, waker: cx.waker().clone() })
     }
 
-    fn checkpointed(&mut self, &partition: &usize, position: u64) -> Result<(), BoxError> {
-        if let Some(queue) = self.queues.get(partition) {
-            queue.state.lock().checkpointed = position;
-        }
+    fn checkpointed(&mut self, &partition: &usize, place: Place) -> Result<(), BoxError> {
+        self.queues.get(partition).into_iter().for_each(|queue| queue.note_checkpoint(place));
         Ok(())
     }
 
-    fn already_ended(&mut self, &partition: &usize, _: u64) -> Result<(), BoxError> {
+    fn already_ended(&mut self, &partition: &usize, _: Place) -> Result<(), BoxError> {
         let Some(queue) = self.queues.get(partition) else { return Ok(()) };
         queue.close(Refusal::EndedEarlier);
         match queue.state.lock().accepted {
             0 => Ok(()),
             sent => Err(format!("it was sent {sent} more, but {}", crate::ENDED_EARLIER).into()),
         }
+    }
+
+    fn is_live(&self) -> bool {
+        true
     }
 
     fn is_local(&self) -> bool {

@@ -10,6 +10,7 @@ use highwater_time::{BoxError, Timestamp};
 use parking_lot::{Condvar, Mutex};
 
 use super::error::Refusal;
+use super::positions::{Place, Positions};
 
 pub(crate) struct Queue<T> {
     pub state: Mutex<State<T>>,
@@ -23,6 +24,10 @@ pub(crate) struct State<T> {
     pub accepted: u64,
     /// How many of those a durable checkpoint covers.
     pub checkpointed: u64,
+    pub checkpointed_position: Option<u64>,
+    /// Whether no more checkpoints will come.
+    pub is_over: bool,
+    pub positions: Positions,
     /// At most one for each gap between records, so they are bounded too.
     marks: VecDeque<Marks>,
     watermark: Option<Timestamp>,
@@ -48,6 +53,9 @@ impl<T> Queue<T> {
             records: VecDeque::new(),
             accepted: 0,
             checkpointed: 0,
+            checkpointed_position: None,
+            is_over: false,
+            positions: Positions::default(),
             marks: VecDeque::new(),
             watermark: None,
             closed_by: None,
@@ -72,6 +80,26 @@ impl<T> Queue<T> {
         let mut state = self.state.lock();
         state.closed_by.get_or_insert(why);
         state.wake_reader();
+        self.wake_senders(state);
+    }
+
+    /// The job has opened the partition, and earlier runs had read up to `position`.
+    pub fn open(&self, position: Option<u64>) {
+        let mut state = self.state.lock();
+        (state.positions.restored, state.positions.last_read) = (Some(position), position);
+        state.checkpointed_position = position;
+        self.wake_senders(state);
+    }
+
+    pub fn note_checkpoint(&self, place: Place) {
+        let mut state = self.state.lock();
+        (state.checkpointed, state.checkpointed_position) = (place.count(), place.position());
+        self.wake_senders(state);
+    }
+
+    pub fn end_checkpoints(&self) {
+        let mut state = self.state.lock();
+        state.is_over = true;
         self.wake_senders(state);
     }
 
@@ -146,17 +174,26 @@ pub struct QueueReader<T> {
 
 impl<T: Send + 'static> Reader for QueueReader<T> {
     type Item = T;
-    type Position = u64;
+    type Position = Place;
 
     fn read(&mut self, out: &mut SourceOutput<'_, T>) -> Result<ReadStatus, BoxError> {
         let mut state = self.intake.0.state.lock();
         if let Some(payload) = state.panic.take() {
             std::panic::resume_unwind(payload);
         }
+        if state.closed_by == Some(Refusal::Panicked) {
+            return Err(super::PANICKED.into());
+        }
         loop {
             let until = state.marks.front().map_or(state.accepted, |marks| marks.after);
             let count = out.room().min((until - state.taken()) as usize);
-            out.extend(state.records.drain(..count));
+            let (first, State { records, positions, .. }) = (state.taken() + 1, &mut *state);
+            if positions.is_empty() {
+                out.extend(records.drain(..count));
+            } else {
+                let numbered = records.drain(..count).zip(first..);
+                out.extend(numbered.filter(|it| positions.admit(it.1)).map(|(record, _)| record));
+            }
             let taken = state.taken();
             let Some(marks) = state.marks.pop_front_if(|marks| marks.after == taken) else { break };
             marks.watermark.into_iter().for_each(|time| out.advance_watermark(time));
@@ -168,6 +205,8 @@ impl<T: Send + 'static> Reader for QueueReader<T> {
         }
         let status = if !state.records.is_empty() {
             ReadStatus::More
+        } else if matches!(state.closed_by, Some(Refusal::Disconnected | Refusal::JobIsOver)) {
+            ReadStatus::Disconnected
         } else if state.is_closed() {
             ReadStatus::End
         } else {
@@ -178,12 +217,20 @@ impl<T: Send + 'static> Reader for QueueReader<T> {
         Ok(status)
     }
 
-    fn position(&self) -> u64 {
-        self.intake.0.state.lock().taken()
+    fn position(&self) -> Place {
+        let state = self.intake.0.state.lock();
+        let count = state.taken();
+        state.positions.last_read.map_or(Place::Count(count), |last| Place::Own(count, last))
     }
 
     fn drain(&mut self) -> bool {
         self.intake.0.close(Refusal::Drained);
         true
+    }
+
+    fn stop(&mut self) -> bool {
+        self.intake.0.close(Refusal::JobIsOver);
+        let state = self.intake.0.state.lock();
+        !state.records.is_empty() || state.closed_by == Some(Refusal::Panicked)
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc;
 
-use highwater::Pipeline;
 use highwater::formats::Format;
 use highwater::sources::{FileSource, Files};
+use highwater::{Pipeline, Timestamp};
 
 #[derive(Debug, PartialEq, serde::Deserialize)]
 struct Trip {
@@ -97,11 +97,19 @@ forms! { csv, as_csv:
     decimal_commas "id;zone;fare\n1;a;2,5\n2;b c;1.234,5\n"
     quoted_decimal_commas "id,zone,fare\n1,a,\"2,5\"\n2,b c,\"1234,5\"\n"
     trailing_empty_cells "id,zone,fare,,\n1,a,2.5\n2,b c,1234.5,,,\n"
+    a_title_that_starts_with_a_quote "\"Trips\" in May\nid,zone,fare\n1,a,2.5\n2,b c,1234.5\n"
+    a_space_after_a_quote "id,zone,fare\n1,\"a\" ,2.5\n2,b c,\"1234.5\" \n"
+    a_cell_whose_lines_look_like_rows "id,zone,fare,note\n1,a,2.5,\"seen:\n7,x,3,y\n8,x,4,z\"\n2,b c,1234.5,\n"
+    a_repeated_header "id,zone,fare\n1,a,2.5\nid,zone,fare\n2,b c,1234.5\n"
+    joined_exports "id,zone,fare\n1,a,2.5\n\u{FEFF}\"ID\",\"Zone\",\"Fare\"\r\n\u{FEFF}2,b c,1234.5\n"
     trailing_empty_rows "id,zone,fare\n1,a,2.5\n2,b c,1234.5\n,,\n\"\",\"\",\"\"\n"
 }
 
 forms! { json, as_json:
     json_with_cr "{\"id\":1,\"zone\":\"a\",\"fare\":2.5}\r\r{\"id\":2,\"zone\":\"b c\",\"fare\":1234.5}"
+    objects_on_one_line r#"{"id":1,"zone":"a","fare":2.5,"x":"}{"}{"id":2,"zone":"b c","fare":1234.5}"#
+    joined_json "\n{\"id\":1,\"zone\":\"a\",\"fare\":2.5} \u{FEFF}{\"id\":2,\"zone\":\"b c\",\"fare\":1234.5}\n\u{FEFF}\n"
+    joined_arrays "[{\"id\":1,\"zone\":\"a\",\"fare\":2.5}]\u{FEFF}[{\"id\":2,\"zone\":\"b c\",\"fare\":1234.5}]"
     an_array r#"[{"id":1,"zone":"a","fare":2.5},{"id":2,"zone":"b c","fare":1234.5,"x":"]}\""}]"#
     a_pretty_array r#"[
         { "id": 1, "zone": "a",
@@ -127,6 +135,7 @@ fn tuples_and_maps_find_the_header_without_names() {
 #[test]
 fn lines_of_arrays_are_records_of_a_sequence() {
     assert_eq!(run(json("[1,2]\n[3,4]\n").json_lines()), Ok((vec![(1, 2), (3, 4)], vec![])));
+    assert_eq!(run(json("[1,2] [3,4]").json_lines()), Ok((vec![(1, 2), (3, 4)], vec![])));
     assert_eq!(run(json("[1,2]").json_lines()), Ok((vec![1, 2], vec![])));
 }
 
@@ -183,7 +192,9 @@ fn a_missing_column_lists_those_of_the_real_header() {
 
 #[test]
 fn an_unclosed_quote_costs_one_line_whatever_quote_follows() {
-    for (cell, zone) in [("b", "b"), ("\"b\"", "b"), ("6\"", "6\""), ("\"\"", ""), ("\",\"", ",")] {
+    for (cell, zone) in
+        [("b", "b"), ("\"b\"", "b"), ("6\" x", "6\" x"), ("\"\"", ""), ("\",\"", ",")]
+    {
         let files = csv(&format!("id,zone,fare\n0,\"x,1\n1,a,2\n2,{cell},3\n"));
         let rows = [trip(1, "a", 2.0), trip(2, zone, 3.0)];
         assert_one_bad(as_csv(files), &rows, ["line 2", "not closed"]);
@@ -209,4 +220,171 @@ fn a_record_that_is_too_long_or_too_deep_costs_only_itself() {
     }
     let deep = json(&format!("{good}\n{{\"zone\":{}", "[".repeat(200_000)));
     assert_one_bad(as_json(deep), &rows, ["line 2", ""]);
+}
+
+#[test]
+fn valid_csv_is_read_as_written() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..200 {
+        let mut cell =
+            || (0..rng.usize(..6)).map(|_| b"1a ,\"\\\r\n"[rng.usize(..8)] as char).collect();
+        let rows: Vec<(u8, String, String)> = (0..20).map(|n| (n, cell(), cell())).collect();
+        let quoted = |cell: &str| match cell.contains([',', '"', '\r', '\n']) {
+            true => format!("\"{}\"", cell.replace('"', "\"\"")),
+            false => cell.to_owned(),
+        };
+        let body = rows.iter().map(|(n, a, b)| format!("{n},{},{}\r\n", quoted(a), quoted(b)));
+        let text = format!("n,x,y\r\n{}", body.collect::<String>());
+        assert_eq!(run(csv(&text).csv()), Ok((rows, vec![])), "{text:?}");
+    }
+}
+
+#[test]
+fn a_quoted_row_may_be_of_any_width() {
+    for width in [2, 31, 32, 33, 64, 65, 100] {
+        let mut row: Vec<_> = (1..width).map(|n| format!("c,{n}")).collect();
+        let quoted: String = row.iter().map(|cell| format!("\"{cell}\",")).collect();
+        let text = format!("{}x\n{quoted}\n", "x,".repeat(width - 1));
+        row.push(String::new());
+        assert_eq!(run(csv(&text).csv()), Ok((vec![row], vec![])));
+    }
+}
+
+#[test]
+fn a_row_whose_cells_may_have_shifted_is_unreadable() {
+    for (header, row, why) in [
+        ("id,zone,fare", "0,x,1,2", "3 cells and this row has 4"),
+        ("id,zone,fare", "0,\"x\",1,,,2", "3 cells and this row has 6"),
+        ("id,zone,fare,", "0,x,1,2,", "3 cells and this row has 5"),
+        ("id,zone,fare", "0,\"x,1\n5,y,2\n6,z,3\"", "3 cells and this row has 2"),
+        ("id,zone,fare", r#"0,"say \"x\", y",1"#, "backslash"),
+        ("id,zone,fare", r#"0,"x\",1","#, "backslash"),
+        ("id,zone,fare", r#"0,"x\"",1"#, "not closed"),
+        ("id,zone,fare", r#"0,"x"y,1"#, "after its closing quote"),
+    ] {
+        let files = csv(&format!("{header}\n{row}\n1,\"a\",2\n"));
+        assert_one_bad(as_csv(files), &[trip(1, "a", 2.0)], ["line 2", why]);
+    }
+}
+
+#[test]
+fn a_second_header_in_another_order_stops_the_job() {
+    for source in as_csv(csv("id,zone,fare\n1,a,2\nfare,zone,id\n3,b,4\n")) {
+        assert!(run(source).unwrap_err().contains("another order"));
+    }
+}
+
+#[test]
+fn a_byte_order_mark_is_no_part_of_a_later_line() {
+    let lines = run(Files::in_memory("t", "a\n\u{FEFF}b\n\u{FEFF}").lines());
+    assert_eq!(lines, Ok((vec!["a".into(), "b".into()], vec![])));
+}
+
+#[test]
+fn typed_csv_takes_what_databases_write() {
+    type Record = (bool, Option<i32>, Option<String>, Timestamp);
+    let text = "ok,n,note,at\nt,NULL,NULL,2024-03-09 17:30:00 UTC\n\
+                F,-7.0,\"NULL\",2024-03-09T17:30:00Z\nf,3,noon UTC,2024-03-09 17:30:00 UTC\n\
+                t,1.5,,\nt,1.000,,\nt,1,,noon UTC\n";
+    let (rows, bad) = run(csv(text).csv::<Record>()).unwrap();
+    let (at, note) = ("2024-03-09T17:30:00Z".parse().unwrap(), |text: &str| Some(text.to_owned()));
+    let expected = [
+        (true, None, None, at),
+        (false, Some(-7), note("NULL"), at),
+        (false, Some(3), note("noon UTC"), at),
+    ];
+    assert_eq!((&rows[..], bad.len()), (&expected[..], 3));
+    for (bad, says) in
+        bad.iter().zip([r#""n" is "1.5""#, r#""n" is "1.000""#, r#""at" is "noon UTC""#])
+    {
+        assert!(bad.contains(says), "{bad}");
+    }
+}
+
+#[test]
+fn a_file_without_a_header_needs_the_names_of_its_columns() {
+    let text = "1;a;2,5\n2;b c;1234,5\n";
+    let mut errors = as_csv(csv(text)).map(|source| run(source).unwrap_err()).to_vec();
+    errors.push(run(csv(text).csv::<(u8, String, f64)>()).unwrap_err());
+    errors.push(run(csv(text).csv::<Vec<String>>()).unwrap_err());
+    errors.push(run(csv(text).csv::<BTreeMap<String, String>>()).unwrap_err());
+    errors.push(run(csv("a,true\nb,false\n").csv::<(String, bool)>()).unwrap_err());
+    errors.push(run(csv("-1\n2\n").csv::<i8>()).unwrap_err());
+    errors.push(run(csv(text).columns(["id"]).lines()).unwrap_err());
+    assert!(errors.iter().all(|error| error.contains("`columns`")), "{errors:#?}");
+
+    let named = |files: Files| files.columns(["id", "zone", "fare"]);
+    let unnamed = by_fields(named(Files::in_memory("export", format!("id;zone;fare\n{text}"))));
+    for source in as_csv(named(csv(text))).into_iter().chain([unnamed]) {
+        assert_eq!(run(source), Ok((clean(), vec![])));
+    }
+    assert_eq!(run(named(csv(text)).csv::<(u8, String, f64)>()).unwrap().0.len(), 2);
+    assert_eq!(run(csv("a,b\nc,d\n").csv()), Ok((vec![['c', 'd'].map(String::from)], vec![])));
+}
+
+#[test]
+fn records_in_a_wrapping_object_are_read_once_it_is_named() {
+    let (a, b) = (r#"{"id":1,"zone":"a","fare":2.5}"#, r#"{"id":2,"zone":"b c","fare":1234.5}"#);
+    let long = "x".repeat(200_000);
+    for (path, text) in [
+        ("Trips", format!(r#"{{"Trips":[{a},{b}]}}"#)),
+        ("Trips", format!("{{\"id\": 7, \"Trips\": [\n{a},\n{b}\n], \"n\": 2}}\n")),
+        (
+            "o.all",
+            format!("{{\n\"x\":[{{}},\"{long}\"],\"o\":{{\"all\":[{a},{b}]}},\"y\":\"{long}\"}}"),
+        ),
+    ] {
+        for source in as_json(json(&text)) {
+            let error = run(source).unwrap_err();
+            assert!(error.contains(&format!("{path:?}")) && error.contains("`records`"), "{error}");
+        }
+        for source in as_json(json(&text).records(path).max_record_bytes(b.len())) {
+            assert_eq!(run(source), Ok((clean(), vec![])));
+        }
+    }
+    let pages = format!("{{\"r\":[{a}]}}\n{{\"error\":1}}\n{{\"r\":[]}}{{\"r\":[{b}]}}");
+    assert_one_bad(as_json(json(&pages).records("r")), &clean(), ["line 2", "`records`"]);
+    let cut = format!("{{\"r\":[{a},{b}]");
+    assert_one_bad(as_json(json(&cut).records("r")), &clean(), ["line 1", "cut short"]);
+    for source in as_json(json(&format!(r#"{{"stops":[{b}],"id":1,"zone":"a","fare":2.5}}"#))) {
+        assert_eq!(run(source), Ok((vec![trip(1, "a", 2.5)], vec![])));
+    }
+}
+
+#[test]
+fn the_limit_is_on_each_object_of_a_line_or_a_wrapper() {
+    let good = r#"{"id":1,"zone":"a","fare":2}"#;
+    let rows: Vec<_> = (0..40_001).map(|_| trip(1, "a", 2.0)).collect();
+    let text = format!("{good}\n{{\"zone\":\"{}\"}}{}", "x".repeat(99), good.repeat(40_000));
+    let files = json(&text).max_record_bytes(good.len());
+    assert_one_bad(as_json(files), &rows, ["line 2", "`max_record_bytes`"]);
+
+    let files = json(&format!("{{\"r\":[{}]}}", vec![good; rows.len()].join(",")));
+    assert!(run(by_fields(files.clone())).unwrap_err().contains("under \"r\""));
+    assert!(run(by_fields(files.records("r").max_record_bytes(99))) == Ok((rows, vec![])));
+}
+
+#[test]
+fn a_json_error_claims_no_line_of_its_own() {
+    let (_, bad) = run(json("\n{\"zone\":\"a\"}").json_lines::<Trip>()).unwrap();
+    assert!(bad[0].contains("missing field `id` at byte 12"), "{bad:?}");
+}
+
+#[test]
+fn rows_above_the_header_are_refused_and_titles_are_not() {
+    let read = |text: &str| run(csv(text).fields(["t", "k"], |[_, k]| Ok(k.key()?.to_owned())));
+    let row = "2024-03-09 10:00,a\n";
+    for text in [format!("{}t,k\n", row.repeat(3)), format!("{}t,k\n{row}", row.repeat(3))] {
+        assert!(read(&text).unwrap_err().contains("line 1 looks like a row"), "{text}");
+    }
+    assert!(read("2024-03-09,a,1\nt,k,n\n2024-03-10,b,2\n").is_err());
+    for title in ["2024-03-09 10:00,export\n", "Trips of 2024-03-09,\n\n"] {
+        assert_eq!(read(&format!("{title}t,k\n{row}")).unwrap().0, ["a"]);
+    }
+}
+
+#[test]
+fn a_cell_under_the_empty_end_of_the_header_has_shifted() {
+    let (rows, bad) = run(by_fields(csv("id,zone,fare,\n1,a,2.5,\n2,b,3,4\n"))).unwrap();
+    assert_eq!((rows, bad.len()), (vec![trip(1, "a", 2.5)], 1));
 }

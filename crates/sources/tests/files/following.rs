@@ -94,14 +94,18 @@ fn a_log_rotated_100_times_while_being_written_loses_and_repeats_nothing() {
         pipeline.source(files.json_lines::<i64>()).for_each(move |n| sender.send(n).unwrap());
         let job = pipeline.spawn().unwrap();
         assert_eq!(read.recv_timeout(30 * SECOND), Ok(0));
+        let mut all = Vec::new();
         for round in 0..100 {
             for piece in numbered(round * 50 + 1..=round * 50 + 50).as_bytes().chunks(37) {
                 append(&log, piece);
-                std::thread::sleep(SECOND / 1_000);
+                // Now and then the reader must catch up, so that it looks while the log changes.
+                while round % 20 == 10 && all.len() <= round as usize * 50 {
+                    all.push(read.recv_timeout(30 * SECOND).unwrap());
+                }
             }
             rotate(folder.path(), round + 1);
         }
-        let all = (0..5_000).map(|_| read.recv_timeout(30 * SECOND).unwrap()).collect();
+        all.extend((all.len()..5_000).map(|_| read.recv_timeout(30 * SECOND).unwrap()));
         job.drain().unwrap();
         assert!(sorted(all).into_iter().eq(1..=5_000) && read.try_recv().is_err(), "{pattern}");
     }
@@ -129,11 +133,6 @@ fn rotations_from_before_the_start_are_not_read() {
     let folder = tempfile::tempdir().unwrap();
     let log = folder.path().join("app.log");
     append(&folder.path().join("app.log.1"), "old\n");
-    let knows_births = fs::metadata(folder.path()).unwrap().created().is_ok();
-    if !knows_births {
-        append(&log, "");
-    }
-    std::thread::sleep(SECOND / 20);
     let (mut job, output) = start(Files::new(&log).follow().lines()).unwrap();
     append(&log, "new\n");
     job.advance_clock(SECOND).unwrap();

@@ -4,5 +4,8 @@ mod encodings;
 mod finding;
 mod following;
 mod many;
+mod recognising;
 mod resuming;
+mod rotating;
+mod scene;
 mod support;

@@ -89,3 +89,51 @@ fn gzip_that_is_paused_again_and_again_is_not_read_again_each_time() {
     let read = bytes_read() - before;
     assert!((size..6 * size).contains(&read), "{read} for {size}");
 }
+
+#[test]
+fn a_backlog_of_followed_files_is_read_without_waiting_for_any_to_go_idle() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path(), 300, false, |day| (0..4).map(|n| day * 86_400 + n * 1_000).collect());
+    let aligned = || WatermarkStrategy::monotonous().with_alignment("days", 60 * SECOND);
+    for strategy in [aligned(), aligned().with_idleness(10 * SECOND)] {
+        let pipeline = Pipeline::new().workers(2);
+        pipeline
+            .source(Files::new(folder.path()).follow().json_lines::<i64>())
+            .try_timestamps(|&n| Ok(Timestamp::from_secs(n)?))
+            .watermarks(strategy)
+            .discard();
+        let mut job = TestJob::new(pipeline).unwrap();
+        job.poll().unwrap();
+        assert_eq!(job.report().read(), 1_200);
+    }
+}
+
+#[test]
+fn followed_files_that_are_gone_take_bounded_memory_and_room_in_checkpoints() {
+    let [logs, state] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let pipeline = Pipeline::new().checkpoints(highwater::Checkpoints::new(state.path()));
+    pipeline.source(Files::new(logs.path()).follow().lines()).id("in").discard();
+    let (mut job, mut next) = (TestJob::new(pipeline).unwrap(), 0..);
+    let mut come_and_go = |rounds| {
+        for _ in 0..rounds {
+            let numbers = next.by_ref().take(250);
+            let files: Vec<_> = numbers.map(|n| (logs.path().join(format!("f{n}")), n)).collect();
+            files.iter().for_each(|(path, n)| fs::write(path, numbered([*n])).unwrap());
+            job.advance_clock(SECOND / 2).unwrap();
+            files.iter().for_each(|(path, _)| fs::remove_file(path).unwrap());
+            job.advance_clock(7 * SECOND).unwrap();
+        }
+        // It lets go of the statuses beyond those that it lists.
+        job.snapshot();
+    };
+    come_and_go(6);
+    let kept = allocation_counter::measure(|| come_and_go(4)).bytes_current;
+    assert!(kept < 1_000 * 100, "{kept} bytes for 1,000 files");
+    job.stop().unwrap();
+    assert_eq!((job.report().read(), job.report().gaps()), (2_500, 0));
+    let files = fs::read_dir(state.path()).unwrap().map(|it| it.unwrap().path());
+    let latest = files.filter(|it| it.extension().is_some_and(|end| end == "hw")).max().unwrap();
+    // The last 100 are kept, in case they come back.
+    let size = fs::metadata(latest).unwrap().len();
+    assert!(size < 100 * 1_000, "{size} bytes");
+}

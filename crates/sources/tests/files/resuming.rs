@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use highwater::Pipeline;
-use highwater::sources::Files;
+use highwater::sources::{Discovery, FileSource, Files, OpenContext, Reader, Source};
 use highwater::testing::{TestJob, TestOutput, TestStorage};
+use highwater::{BoxError, Pipeline};
 
 use crate::support::{SECOND, append, gzip, numbered, sorted, utf16};
 
@@ -44,14 +44,8 @@ fn logs<const N: usize>(folder: &Path, suffixes: [&str; N]) -> [PathBuf; N] {
     suffixes.map(|suffix| folder.join(format!("app.log{suffix}")))
 }
 
-/// Files are told apart in age by the file system's coarse clock.
-fn create_later(path: &Path, contents: impl AsRef<[u8]>) {
-    std::thread::sleep(SECOND / 30);
-    append(path, contents);
-}
-
 fn compress(path: &Path, archive: &Path) {
-    create_later(archive, gzip(fs::read(path).unwrap()));
+    append(archive, gzip(fs::read(path).unwrap()));
     fs::remove_file(path).unwrap();
 }
 
@@ -62,11 +56,15 @@ fn any_file_resumes_wherever_it_was_stopped_and_its_progress_too() {
     let line = |n| format!("{n} {} {}\n", "x".repeat(200), if n > 5_000 { "é" } else { "e" });
     let text: String = (0..10_000).map(line).collect();
     let legacy = text.chars().map(|c| c as u8).collect();
-    for file in [text.clone().into(), gzip(&text), utf16(&text, u16::to_be_bytes), legacy] {
+    let wide = utf16(&format!("\u{FEFF}{text}"), u16::to_be_bytes);
+    let files = [text.clone().into(), gzip(&text), wide].map(|file| (file, "utf-8"));
+    for (file, label) in files.into_iter().chain([(legacy, "latin1")]) {
         fs::write(&path, &file).unwrap();
         let (storage, mut read, size) = (TestStorage::new(), Vec::new(), file.len() as u64);
         for runs in 1.. {
-            let files = Files::new(&path);
+            // Later runs have the encoding from the checkpoint.
+            let files =
+                if runs == 1 { Files::new(&path).encoding(label) } else { Files::new(&path) };
             let progress = files.progress();
             if run_briefly(&storage, files, &mut read) {
                 assert!(runs > 2, "{runs}");
@@ -124,10 +122,9 @@ fn a_log_that_was_rotated_while_the_job_was_down_resumes_under_its_new_name() {
     assert_eq!(follow(&storage, &log, 1), "read");
     append(&log, "1\n");
     fs::rename(&log, older).unwrap();
-    create_later(&newer, "2\n");
-    create_later(&log, "3\n");
-    let knows_births = fs::metadata(&log).unwrap().created().is_ok();
-    assert_eq!(follow(&storage, &log, 10), if knows_births { "123" } else { "13" });
+    append(&newer, "2\n");
+    append(&log, "3\n");
+    assert_eq!(follow(&storage, &log, 10), "123");
     append(&log, "4\n");
     assert_eq!(follow(&storage, &log, 10), "4");
 }
@@ -142,13 +139,13 @@ fn a_log_that_was_compressed_while_the_job_was_down_resumes_in_its_archive() {
         assert_eq!(follow(&storage, &given, 1), "read");
         append(&log, "1\n");
         compress(&log, &newer);
-        create_later(&log, "2\n");
+        append(&log, "2\n");
         assert_eq!(follow(&storage, &given, 1), "12");
 
         fs::rename(&newer, older).unwrap();
         append(&log, "3\n");
         compress(&log, &newer);
-        create_later(&log, "4\n");
+        append(&log, "4\n");
         assert_eq!(follow(&storage, &given, 10), "34");
         assert_eq!(follow(&storage, &given, 10), "");
     }
@@ -177,25 +174,178 @@ fn a_restart_that_would_read_a_file_twice_is_refused() {
         };
         run(&plain, follows).unwrap();
         assert!(run(&plain, !follows).unwrap_err().contains("its files; do the same"));
-        assert!(run(&roundabout, follows).unwrap_err().contains("spell it the same way"));
+        match run(&roundabout, follows) {
+            Ok(lines) => assert!(follows && lines.is_empty()),
+            Err(error) => assert!(!follows && error.contains("spell it the same way")),
+        }
         run(&plain, follows).unwrap();
     }
 }
 
 #[test]
-fn a_copy_of_a_followed_file_is_refused_rather_than_read_twice() {
+#[cfg(unix)]
+fn a_further_path_to_a_file_of_the_checkpoint_adds_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let [log, link] = ["a.log", "sub/link"].map(|name| folder.path().join(name));
+    fs::create_dir(folder.path().join("sub")).unwrap();
+    append(&log, "one\n");
+    fs::hard_link(&log, &link).unwrap();
+    for follows in [false, true] {
+        let storage = TestStorage::new();
+        let run = |files: Files| run(&storage, if follows { files.follow() } else { files }, 1);
+        assert_eq!(run(Files::new(&log)).unwrap(), ["one"]);
+        assert_eq!(run(Files::all([&link, &log])), Ok(vec![]));
+    }
+}
+
+/// Lists what earlier releases did for a directory and one of its files.
+struct ListedAsBefore(FileSource<String>, Vec<(PathBuf, u32)>);
+
+impl Source for ListedAsBefore {
+    type Item = String;
+    type Partition = <FileSource<String> as Source>::Partition;
+    type Reader = <FileSource<String> as Source>::Reader;
+
+    fn discover(&mut self, cx: &mut Discovery<'_, Self::Partition>) -> Result<(), BoxError> {
+        for (path, repeat) in &self.1 {
+            let id = serde_json::json!({"Named": {"path": path.as_os_str(), "repeat": repeat}});
+            cx.add(serde_json::from_str(&id.to_string())?);
+        }
+        Ok(())
+    }
+
+    fn open(
+        &mut self,
+        id: &Self::Partition,
+        resume: Option<<Self::Reader as Reader>::Position>,
+        cx: &OpenContext<'_>,
+    ) -> Result<Self::Reader, BoxError> {
+        self.0.open(id, resume, cx)
+    }
+}
+
+#[test]
+fn a_checkpoint_that_lists_a_file_twice_and_a_success_marker_carries_on() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let [part, marker] = ["part", "_SUCCESS"].map(|name| folder.path().join(name));
+    append(&part, numbered(0..50_000));
+    append(&marker, "");
+    let files = || Files::all([folder.path(), &part]);
+    let listed = vec![(marker, 0), (part.clone(), 0), (part.clone(), 1)];
+    let (pipeline, output) =
+        (Pipeline::new().checkpoints(storage.checkpoints()), TestOutput::new());
+    pipeline.source(ListedAsBefore(files().lines(), listed)).id("in").sink(output.clone());
+    let (mut job, mut before) = (TestJob::new(pipeline).unwrap(), 0);
+    while before == 0 && job.step().unwrap() {
+        before += output.take().len();
+    }
+    job.stop().unwrap();
+    before += output.take().len();
+    drop(job);
+    assert!(before < 100_000);
+    assert_eq!(before + run(&storage, files(), 0).unwrap().len(), 100_000);
+}
+
+#[test]
+fn a_copy_of_a_followed_file_is_read_on_from_where_that_was() {
     let folder = tempfile::tempdir().unwrap();
     let ([log, copy], storage) = (logs(folder.path(), ["", ".copy"]), TestStorage::new());
     append(&log, "a\nb\n");
     assert_eq!(follow(&storage, &log, 1), "ab");
 
-    create_later(&copy, "a\nb\nc\n");
+    append(&copy, "a\nb\nc\n");
     fs::rename(&copy, &log).unwrap();
-    let error = run(&storage, Files::new(&log).follow(), 1).unwrap_err();
-    assert!(error.contains("app.log\" is a copy"), "{error}");
+    assert_eq!(follow(&storage, &log, 1), "c");
 
     // A file that only starts alike is a new one.
-    create_later(&copy, "a\nd\n");
+    append(&copy, "a\nd\n");
     fs::rename(&copy, &log).unwrap();
     assert_eq!(follow(&storage, &log, 1), "ad");
+}
+
+#[test]
+fn lines_added_to_a_file_that_had_ended_are_read_while_the_job_has_not() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let ([short, long], mut read) = (logs(folder.path(), ["-a", "-b"]), Vec::new());
+    append(&short, "first\n");
+    append(&long, numbered(0..200_000));
+    while read.len() < 10_000 {
+        assert!(!run_briefly(&storage, Files::new(folder.path()), &mut read));
+    }
+    append(&short, "second\n");
+    read.extend(run(&storage, Files::new(folder.path()), 0).unwrap());
+    assert_eq!(read.len(), 200_002);
+
+    append(&short, "third\n");
+    let error = run(&storage, Files::new(folder.path()), 0).unwrap_err();
+    assert!(error.contains("app.log-a has grown"), "{error}");
+}
+
+#[test]
+fn lines_added_after_a_drain_refuse_the_restart() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let [log] = logs(folder.path(), [""]);
+    append(&log, "one\n");
+    start(&storage, Files::new(&log).follow()).0.drain().unwrap();
+    append(&log, "two\n");
+    let error = run(&storage, Files::new(&log).follow(), 1).unwrap_err();
+    assert!(error.contains("app.log has grown"), "{error}");
+}
+
+#[test]
+fn only_a_restored_job_may_have_its_output_in_a_subdirectory_of_its_input() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let [log, out] = ["a.log", "out/rows"].map(|name| folder.path().join(name));
+    fs::create_dir(folder.path().join("out")).unwrap();
+    let run = |input: &Path| {
+        let pipeline = Pipeline::new().checkpoints(storage.checkpoints());
+        let lines = pipeline.source(Files::new(input).follow().lines()).id("in");
+        lines.sink(highwater::sinks::JsonLines::create(&out)).id("out");
+        let mut job = TestJob::new(pipeline)?;
+        job.advance_clock(5 * SECOND).and_then(|()| job.stop())
+    };
+    append(&log, "one\n");
+    assert!(run(folder.path()).unwrap_err().to_string().contains("among the input files"));
+    run(&log).unwrap();
+    append(&log, "two\n");
+    run(folder.path()).unwrap();
+    assert_eq!(fs::read_to_string(&out).unwrap(), "\"one\"\n\"two\"\n");
+}
+
+#[test]
+fn a_file_that_had_ended_is_not_read_again_under_another_name() {
+    let text = numbered(0..1_000);
+    let (plain, packed) = (text.clone().into_bytes(), gzip(&text));
+    for (old, before, new, after) in [
+        ("a", &plain, "done", &plain),
+        ("a", &plain, "a.gz", &packed),
+        ("a.gz", &packed, "b.gz", &packed),
+        ("a.gz", &packed, "a", &plain),
+    ] {
+        let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+        let (at, mut read) = (|name| folder.path().join(name), Vec::new());
+        append(&at(old), before);
+        append(&at("long"), numbered(1_000..100_000));
+        while read.len() < 10_000 {
+            assert!(!run_briefly(&storage, Files::new(folder.path()), &mut read));
+        }
+        fs::remove_file(at(old)).unwrap();
+        append(&at(new), after);
+        append(&at("added"), "0\n");
+        assert!(!run_briefly(&storage, Files::new(folder.path()), &mut read));
+        read.extend(run(&storage, Files::new(folder.path()), 0).unwrap());
+        assert_eq!(read.len(), 100_001, "{old} to {new}");
+    }
+}
+
+#[test]
+fn a_file_that_had_ended_and_has_grown_under_another_name_refuses_the_restart() {
+    let (folder, storage) = (tempfile::tempdir().unwrap(), TestStorage::new());
+    let [old, new] = ["a", "b"].map(|name| folder.path().join(name));
+    append(&old, numbered(0..1_000));
+    run(&storage, Files::new(folder.path()), 0).unwrap();
+    fs::rename(&old, &new).unwrap();
+    append(&new, "more\n");
+    let error = run(&storage, Files::new(folder.path()), 0).unwrap_err();
+    assert!([old, new].iter().all(|it| error.contains(it.to_str().unwrap())), "{error}");
 }

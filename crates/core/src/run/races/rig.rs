@@ -9,14 +9,14 @@ use std::task::Waker;
 use highwater_time::{BoxError, Clock, Timestamp};
 use parking_lot::Mutex;
 
+use crate::checkpoint::{Checkpoints, Directory, Disk};
 use crate::connector::{
     Discovery, OpenContext, ReadStatus, Reader, SinkContext, Source, SourceOutput, TwoPhaseSink,
 };
-use crate::flow::{ExactlyOnce, SinkStage};
 use crate::graph::{Graph, Port};
-use crate::intake::SourcePlan;
 use crate::run::Job;
-use crate::storage::{Checkpoints, Directory, Disk};
+use crate::sink::{ExactlyOnce, SinkStage};
+use crate::source::SourcePlan;
 use crate::sync::{self, AtomicU64, Condvar};
 
 /// The record with this number ends the input.
@@ -52,7 +52,7 @@ impl Setup {
     pub fn spawn(self) -> (Arc<Host>, Job) {
         let host = Arc::new(Host { offered: self.offered.into(), ..Host::default() });
         let (graph, port) = (Graph::default(), Port::default());
-        let checkpoints = Checkpoints::new("nowhere").every(None).on_disk(Arc::new(Void));
+        let checkpoints = Checkpoints::new(".").every(None).on_disk(Arc::new(Void));
         graph.configure(|settings| {
             settings.workers = 1 + usize::from(self.has_two_workers);
             settings.checkpoints = self.has_checkpoints.then_some(checkpoints);

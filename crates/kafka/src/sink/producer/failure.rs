@@ -17,7 +17,8 @@ impl Failure {
         use RDKafkaErrorCode::*;
         text += match code {
             Some(MessageSizeTooLarge | MessageBatchTooLarge) => {
-                "; raise the topic's `max.message.bytes`, or write smaller messages"
+                "; raise the topic's `max.message.bytes`, or if each message fits alone, set the \
+                 property `batch.size` below it"
             }
             Some(
                 TopicAuthorizationFailed
@@ -25,11 +26,29 @@ impl Failure {
                 | TransactionalIdAuthorizationFailed,
             ) => "; check the user's access rights",
             Some(QueueFull) => "; the message is larger than `queue.buffering.max.kbytes`",
-            Some(InvalidRecord) => "; if the topic is compacted, give each message a key",
-            Some(InvalidTimestamp) => "; check the topic's limits on timestamps",
+            // A broker also answers a batch with a bad timestamp with the first of these.
+            Some(InvalidRecord | InvalidTimestamp) => {
+                "; if the topic is compacted, give each message a key or change its \
+                 `cleanup.policy`; otherwise check this machine's clock and the user's right \
+                 `DescribeConfigs`, or raise the topic's `message.timestamp.*.max.ms`"
+            }
             _ => "",
         };
         Self { code, text }
+    }
+
+    pub fn is_refused_message(&self) -> bool {
+        use RDKafkaErrorCode::*;
+        matches!(
+            self.code,
+            Some(
+                MessageSizeTooLarge
+                    | MessageBatchTooLarge
+                    | QueueFull
+                    | InvalidRecord
+                    | InvalidTimestamp
+            )
+        )
     }
 
     /// Whether the transaction was lost, rather than turned down. That includes being fenced: a

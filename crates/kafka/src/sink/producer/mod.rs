@@ -1,13 +1,14 @@
 //! A Kafka producer that waits out outages, and gives up only with its job.
 
 mod failure;
+mod limits;
 mod reports;
 mod topics;
 mod transactions;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use highwater_time::BoxError;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -15,10 +16,11 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 pub(super) use failure::Failure;
+use limits::Limits;
 use reports::Reports;
 
 use super::link::Link;
-use super::message::Encoded;
+use super::message::{Encoded, OWN_TIMESTAMP};
 use crate::client::Context;
 
 /// Dropping it can block for a moment. It lives on one of the job's threads, never the caller's.
@@ -26,8 +28,15 @@ pub(super) struct Producer {
     client: BaseProducer<Reports>,
     link: Link,
     /// Those that are known to exist.
-    topics: BTreeSet<String>,
+    topics: BTreeMap<String, Limits>,
     max_message_bytes: usize,
+    /// The largest batch that the client makes, whatever the topic.
+    batch_bytes: usize,
+    is_compressed: bool,
+    pub transaction_timeout: Duration,
+    /// The bytes since the last flush, for topics that would refuse a batch of `batch_bytes`.
+    unflushed: usize,
+    has_moved_a_timestamp: bool,
 }
 
 impl Producer {
@@ -49,10 +58,26 @@ impl Producer {
         let reports =
             Reports { context: Context::new(&link.brokers), undelivered: OnceLock::new() };
         let unusable = |error| link.brokers.cannot_create_client(&error);
-        let limit = config.create_native_config().and_then(|all| all.get("message.max.bytes"));
-        let max_message_bytes = limit.map_err(unusable)?.parse()?;
-        let client = config.create_with_context(reports).map_err(unusable)?;
-        Ok(Self { client, link: link.clone(), topics: BTreeSet::new(), max_message_bytes })
+        let settings = config.create_native_config().map_err(unusable)?;
+        let setting = |name| settings.get(name).map_err(unusable);
+        let max_message_bytes: usize = setting("message.max.bytes")?.parse()?;
+        let producer = Self {
+            link: link.clone(),
+            topics: BTreeMap::new(),
+            max_message_bytes,
+            batch_bytes: max_message_bytes.min(setting("batch.size")?.parse()?),
+            is_compressed: setting("compression.codec")? != "none"
+                || ["topic.compression.codec", "topic.compression.type"]
+                    .iter()
+                    .any(|name| link.brokers.has_property(name)),
+            transaction_timeout: Duration::from_millis(setting("transaction.timeout.ms")?.parse()?),
+            unflushed: 0,
+            has_moved_a_timestamp: false,
+            client: config.create_with_context(reports).map_err(unusable)?,
+        };
+        // It asks for its OAuth token here.
+        producer.poll();
+        Ok(producer)
     }
 
     /// Fails on a message that is sure to be turned down, so that no checkpoint comes to hold it.
@@ -65,27 +90,60 @@ impl Producer {
             )
             .into());
         }
-        self.require_topic(topic)
+        self.require_topic(topic)?;
+        Ok(self.topics[topic].check(topic, message, self.is_compressed)?)
+    }
+
+    /// The client's limit on batches is one for all topics, so a lower one is kept by flushing.
+    fn keep_batch_small(&mut self, topic: &str, message: &Encoded) -> Result<(), Failure> {
+        let limit = self.topics.get(topic).map(|limits| limits.batch_bytes);
+        if let Some(limit) = limit.filter(|&limit| limit < self.batch_bytes) {
+            if self.unflushed + message.size() > limit {
+                self.flush()?;
+            }
+            self.unflushed += message.size();
+        }
+        Ok(())
+    }
+
+    /// The timestamp to send instead of `millis`, if the topic would refuse that.
+    fn moved_timestamp(&mut self, topic: &str, millis: i64) -> Option<i64> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_millis().try_into().ok()?;
+        let moved = self.topics.get(topic)?.nearest_timestamp(millis, now);
+        if moved == millis {
+            return None;
+        }
+        if !std::mem::replace(&mut self.has_moved_a_timestamp, true) {
+            let what =
+                "timestamps that the Kafka topic would refuse are moved, and kept in a header";
+            tracing::warn!(topic, millis, header = OWN_TIMESTAMP, "{what}");
+        }
+        let labels = [("topic", topic.to_owned())];
+        metrics::counter!("highwater_kafka_moved_timestamps_total", &labels).increment(1);
+        Some(moved)
     }
 
     /// Queues a message, and waits for room if there is none.
     pub fn send(
-        &self,
+        &mut self,
         topic: &str,
         partition: Option<i32>,
         message: &Encoded,
     ) -> Result<(), Failure> {
-        let headers = (!message.headers.is_empty()).then(|| {
-            message.headers.iter().fold(OwnedHeaders::new(), |all, header| {
-                all.insert(Header { key: &header.name, value: Some(header.value.as_slice()) })
-            })
+        self.keep_batch_small(topic, message)?;
+        let moved = message.millis.and_then(|millis| self.moved_timestamp(topic, millis));
+        let own = moved.and(message.millis).map(|millis| millis.to_string());
+        let headers = message.headers.iter().map(|it| (it.name.as_str(), it.value.as_slice()));
+        let headers = headers.chain(own.iter().map(|own| (OWN_TIMESTAMP, own.as_bytes())));
+        let headers = headers.fold(None, |all: Option<OwnedHeaders>, (key, value)| {
+            Some(all.unwrap_or_default().insert(Header { key, value: Some(value) }))
         });
         let mut record = BaseRecord {
             topic,
             partition,
             key: message.key.as_deref(),
             payload: message.value.as_deref(),
-            timestamp: message.millis,
+            timestamp: moved.or(message.millis),
             headers,
             delivery_opaque: (),
         };
@@ -108,7 +166,7 @@ impl Producer {
     }
 
     /// Waits until the brokers have acknowledged every message.
-    pub fn flush(&self) -> Result<(), Failure> {
+    pub fn flush(&mut self) -> Result<(), Failure> {
         let mut wait = self.link.wait_for("messages to be acknowledged");
         loop {
             self.poll();
@@ -116,6 +174,7 @@ impl Producer {
             // With a time limit, this call would sleep through all of it.
             if self.client.flush(Duration::ZERO).is_ok() {
                 wait.end(self.context());
+                self.unflushed = 0;
                 return Ok(());
             }
             wait.pause(self.context())?;

@@ -18,7 +18,7 @@ impl Producer {
         self.client.begin_transaction().map_err(|error| self.failed_step(&error))
     }
 
-    pub(in crate::sink) fn commit(&self) -> Result<(), Failure> {
+    pub(in crate::sink) fn commit(&mut self) -> Result<(), Failure> {
         self.flush()?;
         self.resume("a transaction to commit", None, || self.client.commit_transaction(SLICE))
     }

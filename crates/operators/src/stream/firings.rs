@@ -1,0 +1,75 @@
+//! What the streams behind a window that fires more than once are built from.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use highwater_core::plumbing::{Batch, Flow, Inlet, Port, Signal, Step};
+use highwater_time::{BoxError, Progress, Watermark};
+
+use super::{Input, Repeats, Stream};
+
+impl<T: Send + 'static> Stream<T> {
+    /// Says that a later window is meant to take every early result and update of an earlier one as
+    /// a record. Without this or [`final_results`](Self::final_results), such a pipeline is refused.
+    pub fn each_firing(mut self) -> Self {
+        self.timing.repeats = None;
+        self
+    }
+
+    /// Has the window before it mark its final results, and holds the watermark back for them.
+    /// Returns whether that window fires more than once.
+    pub(crate) fn wait_for_final(&mut self) -> bool {
+        let Some(Repeats { window, lateness, wants_final, .. }) = self.timing.repeats.take() else {
+            return false;
+        };
+        let Some(wants_final) = wants_final else {
+            let problem = "`final_results` must come before any union, sort or keyed operator";
+            self.graph.refuse(&window, problem);
+            return true;
+        };
+        wants_final.store(true, Ordering::Relaxed);
+        delay(&mut self.ports, lateness);
+        true
+    }
+}
+
+impl<T: Send + 'static> Input<T> {
+    /// Has the operator, and all that follows it, see each watermark this much lower.
+    pub fn delay_watermarks(&mut self, by: Duration) {
+        delay(&mut self.ports, by);
+    }
+}
+
+fn delay<T: Send + 'static>(ports: &mut [Port<T>], by: Duration) {
+    for port in ports.iter_mut().filter(|_| !by.is_zero()) {
+        let next = Port::default();
+        std::mem::replace(port, next.clone())
+            .connect(move |build| Box::new(Delayed { by, next: next.build(build) }));
+    }
+}
+
+/// Lowers each watermark.
+struct Delayed<T> {
+    by: Duration,
+    next: Box<dyn Inlet<T>>,
+}
+
+impl<T> Inlet<T> for Delayed<T> {
+    fn deliver(&mut self, batch: &mut Batch<T>, mut signal: Option<Signal>) {
+        if let Some(Signal::Progress(progress) | Signal::Restored(progress)) = &mut signal
+            && let Progress { watermark: Some(watermark), .. } = progress
+            && let Some(time) = watermark.timestamp()
+        {
+            *watermark = Watermark::at(time.saturating_sub(self.by));
+        }
+        self.next.deliver(batch, signal);
+    }
+
+    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
+        self.next.drain(step)
+    }
+
+    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
+        self.next.flush(step)
+    }
+}

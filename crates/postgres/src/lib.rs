@@ -1,0 +1,10 @@
+//! A PostgreSQL sink for highwater.
+
+#![cfg(feature = "client")]
+
+mod connection;
+mod row;
+mod sink;
+mod statements;
+
+pub use sink::PostgresSink;
