@@ -27,7 +27,7 @@ from .arguments import (
 )
 from .engines import NAMES, ROOT, Builder
 from .process import Failure, Json, Runner, log
-from .throughput import RECORDS, Throughput
+from .throughput import COMMON, RECORDS, Throughput
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -39,22 +39,29 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--engines", type=some_of(NAMES), default=list(NAMES), help=",".join(NAMES))
     add("--workers", type=worker_counts, default=[2], help="one or more, as in 2,1 (default 2)")
+    add("--runs", type=positive_integer, default=3, help="runs for each median (default 3)")
     add("--seed", type=int, default=1, help="seed of the records (default 1)")
     add("--timeout", type=positive_number, default=300, help="seconds for one run (default 300)")
+    add("--system-allocator", action="store_true", help="build the Rust engines without mimalloc")
     add("--no-pin", dest="pin", action="store_false", help="let every run use all CPUs")
 
     add = parser.add_argument_group("throughput").add_argument
-    add("--workloads", type=some_of(RECORDS), default=list(RECORDS), help=",".join(RECORDS))
-    add("--runs", type=positive_integer, default=3, help="runs for each median (default 3)")
-    add("--jvm-runs", type=positive_integer, default=1, help="the same for Jet, Flink (default 1)")
+    add("--workloads", type=some_of(RECORDS), default=COMMON, help=",".join(RECORDS))
+    add("--jvm-runs", type=positive_integer, default=1, help="--runs for Jet, Flink (default 1)")
     add("--scale", type=positive_number, default=1.0, help="multiplies the record counts")
     add("--records", type=positive_integer, help="give every engine this many records instead")
-    add("--no-panes", dest="panes", action="store_false", help="stock `sliding` on Renoir, Flink")
+    add("--no-panes", dest="panes", action="store_false", help="stock `sliding` on Flink")
 
     add = parser.add_argument_group("latency").add_argument
     add("--latency", action="store_true", help="measure highwater's and Jet's latency instead")
     add("--seconds", type=positive_number, default=60, help="time to measure for (default 60)")
     add("--warm-up", type=positive_number, default=10, help="seconds before that (default 10)")
+    add(
+        "--keys",
+        type=int,
+        default=0,
+        help="keep state for so many keys, with a checkpoint each second",
+    )
     add("--jet-spins", action="store_true", help="idle Jet threads spin, and do not sleep 25 µs")
 
     add = parser.add_argument_group("files").add_argument
@@ -79,12 +86,17 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure(args: argparse.Namespace) -> Json:
-    builder = Builder(args.build_dir, args.highwater)
+    builder = Builder(args.build_dir, args.highwater, "" if args.system_allocator else "mimalloc")
     runner = Runner(args.seed, args.timeout, args.pin)
     if args.latency:
         engines = [engine for engine in args.engines if engine in latency.ENGINES]
-        commands = {e: builder.latency(e, 0 if args.jet_spins else 25) for e in engines}
-        figures = latency.measure(commands, runner, args.workers, args.seconds, args.warm_up)
+        commands = {
+            e: [*builder.latency(e, 0 if args.jet_spins else 25), "--keys", str(args.keys)]
+            for e in engines
+        }
+        figures = latency.measure(
+            commands, runner, args.workers, args.runs, args.seconds, args.warm_up
+        )
         figures["jet_spins"] = args.jet_spins
     else:
         commands = {e: builder.throughput(e) for e in dict.fromkeys(["loop", *args.engines])}

@@ -16,6 +16,19 @@ def text(x: float, y: float, content: str, style: str = "") -> str:
     return f'<text x="{x:g}" y="{y:g}" {style}>{escape(content)}</text>'
 
 
+def svg(title: str, size: tuple[int, int], parts: list[str]) -> str:
+    width, height = size
+    start = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" role="img" '
+        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="{INK}">'
+    )
+    heading = [
+        f"<title>{escape(title)}</title>",
+        text(MARGIN, MARGIN + 14, title, 'font-size="15"'),
+    ]
+    return "\n".join([start, *heading, *parts, "</svg>", ""])
+
+
 def panel(title: str, rows: list[Json], loop_length: float) -> list[str]:
     parts = [text(0, 14, title, 'font-weight="bold" font-size="14"')]
     for index, row in enumerate(rows):
@@ -49,17 +62,10 @@ def draw(figures: Json) -> str:
     width = 2 * MARGIN + COLUMNS * PANEL_WIDTH
     height = MARGIN + HEADING + -(-len(panels) // COLUMNS) * panel_height
     title = f"Speed at {workers} worker{'s' * (workers != 1)}, as a share of a hand-written loop's"
-    parts = [
-        (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" role="img" '
-            f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="12" fill="{INK}">'
-        ),
-        f"<title>{escape(title)}</title>",
-        text(MARGIN, MARGIN + 14, f"{title} (the pale bar)", 'font-size="15"'),
-    ]
+    parts = []
     for index, (name, rows) in enumerate(panels.items()):
         line, column = divmod(index, COLUMNS)
         x, y = MARGIN + column * PANEL_WIDTH, MARGIN + HEADING + line * panel_height
         parts += [f'<g transform="translate({x} {y})">', *panel(name, rows, BAR_SPAN / largest)]
         parts.append("</g>")
-    return "\n".join([*parts, "</svg>", ""])
+    return svg(f"{title} (the pale bar)", (width, height), parts)

@@ -20,11 +20,11 @@ from dataclasses import dataclass
 from .arguments import absolute, positive_integer, positive_number, some_of
 from .engines import ROOT, Builder
 from .process import Failure, Json, Runner, log
-from .throughput import RECORDS
+from .throughput import COMMON, RECORDS
 
 ENGINES = ["highwater", "timely"]
 # timely's `word_count` routes by a hash that each process seeds for itself.
-WORKLOADS = [workload for workload in RECORDS if workload != "word_count"]
+WORKLOADS = [workload for workload in COMMON if workload != "word_count"]
 HEADER = (
     "| Workload | highwater, M records/s | timely, M records/s | Ratio | Bytes sent a record |\n"
     "|---|--:|--:|--:|--:|"

@@ -43,9 +43,15 @@ def call(*command: str | Path, cwd: Path = ROOT) -> str:
     return done.stdout
 
 
-def cargo_build(folder: Path, binary: str, *options: str | Path) -> str:
+def cargo_build(folder: Path, binary: str, *options: str | Path, profile: str = "bench") -> str:
     """Returns the path of the program."""
-    build = ["cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics"]
+    build = [
+        "cargo",
+        "build",
+        f"--profile={profile}",
+        "--locked",
+        "--message-format=json-render-diagnostics",
+    ]
     messages = map(json.loads, call(*build, "--bin", binary, *options, cwd=folder).splitlines())
     return next(str(message["executable"]) for message in messages if message.get("executable"))
 
@@ -61,6 +67,7 @@ class Builder:
 
     folder: Path
     prebuilt_highwater: Path | None
+    allocator: str = "mimalloc"
 
     def throughput(self, engine: str) -> list[str]:
         match engine:
@@ -71,7 +78,7 @@ class Builder:
             case "flink":
                 return [*self._java(engine), *THROUGHPUT_JVM, "FlinkBench"]
             case _:
-                return [cargo_build(PEERS, engine, "--target-dir", self.folder)]
+                return self._peer(engine, "renoir,timely")
 
     def latency(self, engine: str, jet_sleep: int) -> list[str]:
         if engine == "highwater":
@@ -82,16 +89,35 @@ class Builder:
         ]
         return [*self._java(engine), *HAZELCAST_JVM, *LATENCY_JVM, *sleep, "JetLatency"]
 
+    def large_state(self, engine: str) -> list[str]:
+        if engine == "flink":
+            return [*self._java(engine), *THROUGHPUT_JVM, "FlinkState"]
+        return self._highwater("large_state")
+
     def cluster(self, engine: str) -> list[str]:
         if engine == "highwater":
-            return self._highwater("workload", "mimalloc,cluster")
-        alone = ["--no-default-features", "--features", engine]
-        return [cargo_build(PEERS, engine, "--target-dir", self.folder, *alone)]
+            return self._highwater("workload", "cluster")
+        return self._peer(engine, engine)
 
-    def _highwater(self, binary: str, features: str = "mimalloc") -> list[str]:
+    def nexmark(self) -> list[str]:
+        return self._highwater("nexmark", profile="release")
+
+    def _peer(self, engine: str, features: str) -> list[str]:
+        chosen = ["--no-default-features", f"--features={self.allocator},{features}"]
+        return [cargo_build(PEERS, engine, "--target-dir", self.folder, *chosen)]
+
+    def _highwater(self, binary: str, features: str = "", profile: str = "bench") -> list[str]:
         if self.prebuilt_highwater:
             return [str(self.prebuilt_highwater / binary)]
-        return [cargo_build(ROOT, binary, "--package=highwater-benches", "--features", features)]
+        return [
+            cargo_build(
+                ROOT,
+                binary,
+                "--package=highwater-benches",
+                f"--features={self.allocator},{features}",
+                profile=profile,
+            )
+        ]
 
     def _java(self, engine: str) -> list[str]:
         pom, home = PEERS / engine / "pom.xml", self.folder / engine

@@ -13,9 +13,16 @@ RECORDS: dict[str, tuple[float, dict[str, float]]] = {
     "session": (80, {"renoir": 30, "jet": 5, "flink": 3}),
     "word_count": (5, {"renoir": 2, "jet": 1.5, "flink": 1.5}),
     "keyed_process": (200, {"renoir": 100, "jet": 20, "flink": 16}),
+    "timers": (30, {}),
+    "interval_join": (30, {}),
+    "as_of_join": (40, {}),
+    "tumbling_many_keys": (120, {}),
+    "session_many_keys": (25, {}),
 }
+# Every engine has these. Only highwater and the loop have the rest.
+COMMON = [workload for workload, (_, others) in RECORDS.items() if others]
 # The same for `sliding` without panes, where each record updates 60 windows.
-RECORDS_WITHOUT_PANES = {"renoir": 20, "flink": 0.3}
+RECORDS_WITHOUT_PANES = {"flink": 0.3}
 
 
 @dataclass

@@ -94,6 +94,22 @@ final class Graph {
                         gap, 0, TIMES, KEYS, totals(false), TO_RESULT));
     }
 
+    /** Keeps a total for each key, and sends each event on under one of fewer keys. */
+    Graph keepingTotals(long fewer) {
+        return byKey(
+                Processors.<Event, Object, long[], Event>mapStatefulP(
+                        Long.MAX_VALUE,
+                        KEY,
+                        Event::time,
+                        (SupplierEx<long[]>) () -> new long[1],
+                        (total, key, event) -> {
+                            total[0] += event.value();
+                            return new Event((Long) key % fewer, event.value(), event.time());
+                        },
+                        null,
+                        null));
+    }
+
     Graph byKey(SupplierEx<Processor> processor) {
         return then(processor, edge -> edge.partitioned(KEY, HASH_CODE));
     }

@@ -28,7 +28,7 @@ public final class JetBench {
         Options options =
                 Options.parse(args, 1, "JetBench WORKLOAD --records N --workers W [--seed S]");
         long fewer = options.records() / WARM_UP_DIVISOR;
-        DAG warmUp = job(args[0], new Options(fewer, options.workers(), options.seed(), 0));
+        DAG warmUp = job(args[0], new Options(fewer, options.workers(), options.seed(), 0, 0));
         try (Member member = new Member(options.workers())) {
             member.run(warmUp);
             System.gc();

@@ -1,5 +1,6 @@
 import static com.hazelcast.jet.core.SlidingWindowPolicy.tumblingWinPolicy;
 
+import com.hazelcast.jet.config.ProcessingGuarantee;
 import com.hazelcast.jet.core.AbstractProcessor;
 import com.hazelcast.jet.core.Watermark;
 import java.util.HashMap;
@@ -21,10 +22,13 @@ public final class JetLatency {
                 Options.parse(
                         args, 0, "JetLatency --records N --workers W --warm-up RECORDS [--seed S]");
         try (Member member = new Member(options.workers())) {
+            Graph events = new Graph(options.workers(), () -> new Schedule(options));
+            boolean hasState = options.keys() > 0;
             member.run(
-                    new Graph(options.workers(), () -> new Schedule(options))
+                    (hasState ? events.keepingTotals(KEYS) : events)
                             .windowInTwoStages(tumblingWinPolicy(1), false)
-                            .sink(() -> new Stopwatch(options)));
+                            .sink(() -> new Stopwatch(options)),
+                    hasState ? ProcessingGuarantee.EXACTLY_ONCE : ProcessingGuarantee.NONE);
         }
         System.out.printf(
                 Locale.ROOT,
@@ -50,7 +54,7 @@ public final class JetLatency {
     /** Releases each record when it is due. */
     private static final class Schedule extends GeneratorP {
         Schedule(Options options) {
-            super(options, 0, 1, JetBench.events(KEYS));
+            super(options, 0, 1, JetBench.events(Math.max(KEYS, options.keys())));
         }
 
         @Override

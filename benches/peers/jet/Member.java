@@ -4,6 +4,7 @@ import com.hazelcast.config.NetworkConfig;
 import com.hazelcast.core.Hazelcast;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.jet.config.JobConfig;
+import com.hazelcast.jet.config.ProcessingGuarantee;
 import com.hazelcast.jet.core.DAG;
 
 /** One embedded Hazelcast member that listens on loopback only and contacts nobody. */
@@ -34,7 +35,14 @@ final class Member implements AutoCloseable {
 
     /** Runs a job to its end, without snapshots or metrics. */
     void run(DAG dag) {
-        instance.getJet().newJob(dag, new JobConfig().setMetricsEnabled(false)).join();
+        run(dag, ProcessingGuarantee.NONE);
+    }
+
+    /** With a guarantee, it takes a snapshot each second. */
+    void run(DAG dag, ProcessingGuarantee guarantee) {
+        JobConfig config = new JobConfig().setMetricsEnabled(false);
+        config.setProcessingGuarantee(guarantee).setSnapshotIntervalMillis(1_000);
+        instance.getJet().newJob(dag, config).join();
     }
 
     @Override
