@@ -8,7 +8,7 @@ use crate::words::{equal, places_of, run_before, whole_number};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Dialect {
     pub delimiter: u8,
-    /// Whether spaces at the start of a cell are passed over.
+    /// Whether spaces around a cell are passed over.
     pub padded: bool,
     /// The header's cells, or 0 before it is known.
     pub width: usize,
@@ -162,6 +162,7 @@ impl Splitter {
         for cell in if padded { &mut self.cells[..] } else { &mut [] } {
             cell.start +=
                 record[cell.start..cell.end].iter().take_while(|&&byte| byte == b' ').count();
+            cell.end -= spaces_at_end(&record[cell.start..cell.end]);
         }
         Row { text: record, cells: &self.cells, count: self.cells.len() }
     }
@@ -194,7 +195,7 @@ impl Splitter {
             filled += written;
             let raw = &rest[..read - found];
             let is_quoted = one_by_one && raw.starts_with(b"\"");
-            let spaces = raw.iter().rev().take_while(|&&byte| is_quoted && byte == b' ').count();
+            let spaces = if is_quoted || padded { spaces_at_end(raw) } else { 0 };
             let last_end = (found < ends.len()).then_some(filled);
             for end in ends[..found].iter().copied().chain(last_end) {
                 let cell = Cell { start, end: end - spaces, is_quoted };
@@ -207,6 +208,10 @@ impl Splitter {
             rest = &rest[read..];
         }
     }
+}
+
+fn spaces_at_end(text: &[u8]) -> usize {
+    text.iter().rev().take_while(|&&byte| byte == b' ').count()
 }
 
 #[inline(always)]

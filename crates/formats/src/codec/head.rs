@@ -4,6 +4,7 @@
 
 use highwater_time::BoxError;
 use memchr::memchr2;
+use serde::de::IgnoredAny;
 
 use super::framing::{BYTE_ORDER_MARK, Frame, Framer, Framing};
 use super::json_framing::Nesting;
@@ -168,6 +169,7 @@ impl<'a> Head<'a> {
             return Ok(Start { framer: start.framer.inside(path), ..start });
         }
         let text = self.after(self.bytes, b" \t\r\n")?;
+        let mut spans_lines = false;
         if text.starts_with(b"{") && !names.is_empty() {
             let end = Nesting::default().end_in(text);
             let (object, rest) = match end {
@@ -182,8 +184,10 @@ impl<'a> Head<'a> {
                      records in it, set the option `records` to that name"
                 )));
             }
+            spans_lines =
+                object.contains(&b'\n') && serde_json::from_slice::<IgnoredAny>(object).is_ok();
         }
-        let spans_lines = self.has_json_values(record)?;
+        spans_lines |= self.has_json_values(record)?;
         self.cut_as(if spans_lines { Framing::JsonValues } else { Framing::JsonLines })
     }
 }

@@ -34,6 +34,42 @@ pub(super) struct Header {
     first_bytes: OnceCell<u64>,
 }
 
+/// How a line with a time or a long number is written.
+struct Form {
+    line: u64,
+    width: usize,
+    /// For each cell that has one, which of its bytes are digits.
+    digits: Vec<Option<Vec<bool>>>,
+    filled: usize,
+}
+
+impl Form {
+    fn of(row: Row<'_>, line: u64) -> Option<Self> {
+        let digits = |cell: &[u8]| {
+            let digits: Vec<_> = cell.iter().map(u8::is_ascii_digit).collect();
+            (digits.iter().filter(|&&is_digit| is_digit).count() >= 6).then_some(digits)
+        };
+        let filled = row.iter().filter(|cell| !cell.trim_ascii().is_empty()).count();
+        let digits: Vec<_> = row.iter().map(digits).collect();
+        digits.iter().any(Option::is_some).then_some(Self {
+            line,
+            width: row.count,
+            digits,
+            filled,
+        })
+    }
+
+    /// Whether both have a time or a long number in one column, and those `agree`.
+    fn shares(&self, other: &Self, agree: impl Fn(&[bool], &[bool]) -> bool) -> bool {
+        let mut columns = self.digits.iter().zip(&other.digits);
+        columns.any(|(a, b)| a.as_ref().zip(b.as_ref()).is_some_and(|(a, b)| agree(a, b)))
+    }
+}
+
+fn first_of_several<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_some())
+}
+
 impl Header {
     /// The first line that is what is `wanted`, or else the nearest to it. A blank file has none.
     pub fn find(head: &Head<'_>, wanted: Wanted<'_>) -> Result<Option<Self>, Stop> {
@@ -76,40 +112,40 @@ impl Header {
     }
 
     /// Refuses rows above the header, as `sort` or `tac` leave them. A row is told from a title by
-    /// its width, and by a time or a long number in the same form as in the nearest row.
+    /// its width, and by a time or a long number where the nearest row has one.
     fn check_lines_above(&self, head: &Head<'_>, own: Line<'_>) -> Result<(), Stop> {
         let mut splitter = Splitter::new(self.dialect);
-        let mut forms = |line: Line<'_>| {
-            let row = splitter.split(line.text);
-            let form = |cell: &[u8]| {
-                let form: Vec<_> = cell.iter().map(u8::is_ascii_digit).collect();
-                Some(form).filter(|form| form.iter().filter(|&&is_digit| is_digit).count() >= 6)
-            };
-            let forms: Vec<_> = row.iter().map(form).collect();
-            (row.count == self.dialect.width && forms.iter().any(Option::is_some)).then_some(forms)
-        };
         let (mut above, mut below) = (Vec::new(), None);
         for line in head.lines() {
             let line = line?;
+            let form = Form::of(splitter.split(line.text), line.lines + 1);
             if line.offset < own.offset {
-                above.extend(forms(line).map(|forms| (line.lines + 1, forms)));
+                above.extend(form);
             } else if above.is_empty() || line.offset >= self.end.0 {
-                below = forms(line);
+                below = form;
                 break;
             }
         }
-        let Some(nearest) = below.or_else(|| Some(above.last()?.1.clone())) else { return Ok(()) };
-        above.retain(|(_, forms)| forms.iter().zip(&nearest).any(|(a, b)| a.is_some() && a == b));
+        let last_above = || above.iter().rfind(|it| it.width == self.dialect.width);
+        let Some(nearest) = below.as_ref().or_else(last_above) else { return Ok(()) };
+        let widths = [self.dialect.width, nearest.width];
+        let rows = above.iter().filter(|it| widths.contains(&it.width));
+        let same = rows.clone().filter(|it| it.shares(nearest, |a, b| a == b));
+        let alike =
+            rows.filter(|it| it.filled >= nearest.filled && it.shares(nearest, |_, _| true));
         // A label and a date, as in `Exported,2024-03-09`, have the width of two columns.
-        match above.first().filter(|_| above.len() > 2 || self.names.len() > 2) {
-            Some((line, _)) => Err(format!(
+        let first = match self.names.len() {
+            ..=2 => first_of_several(same),
+            _ => same.clone().next().or(first_of_several(alike)),
+        };
+        first.map_or(Ok(()), |Form { line, .. }| {
+            Err(format!(
                 "line {line} looks like a row, but the header is on line {}; move the header to \
-                 the top, or name the columns with the option `columns`",
+                 the top, or delete the line if it is a title",
                 own.lines + 1
             )
-            .into()),
-            None => Ok(()),
-        }
+            .into())
+        })
     }
 
     /// The header of a file that has none, and whose first row is `line`.

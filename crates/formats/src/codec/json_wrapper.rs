@@ -36,7 +36,8 @@ pub(super) fn wrapped(object: &[u8], is_whole: bool, names: &[&str]) -> Option<S
     let (inner, path) = best_array(object, names, DEEPEST)?;
     let is_wrapper = match matches(object, names) {
         0 => is_whole || inner > 0,
-        outer => is_whole && inner > outer,
+        outer if is_whole => inner > outer,
+        _ => inner == names.len(),
     };
     is_wrapper.then_some(path)
 }

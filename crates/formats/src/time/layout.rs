@@ -24,13 +24,13 @@ const WEEKDAYS: [&str; 7] =
 /// Outside RFC 2822 some of these mean other zones: CST is also China's.
 const RFC_2822_ZONES: [&str; 8] = ["EDT", "EST", "CDT", "CST", "MDT", "MST", "PDT", "PST"];
 
-pub(super) fn parse(text: &[u8]) -> Result<Written, Refusal> {
+pub(super) fn parse(text: &[u8], may_be_american: bool) -> Result<Written, Refusal> {
     let buffer = || Vec::with_capacity(64);
     let mut found = Layout { rest: text, format: buffer(), text: buffer(), ..Layout::default() };
     let has_weekday = found.take("a ");
     // `09 Mar 24` might start with the year, but not after a weekday.
     let is_whole = if found.take("d b Y") || has_weekday && found.take("d b y") {
-        found.after_date(true)
+        found.after_date(may_be_american)
     } else if found.any(&DATES) || has_weekday && found.any(&["d-b-y", "d/b/y"]) {
         found.after_date(false)
     } else if found.any(&UNCLEAR_DATES) {

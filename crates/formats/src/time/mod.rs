@@ -196,6 +196,11 @@ impl TimeOptions {
             } else if day.len() != "20240309".len() && Decimal::parse(&day).is_some() {
                 self.parse_any_form(&day)?;
             }
+            if let [.., b':', _, _, b'-', _, _, b':', _, _] = clock[..]
+                && clock.len() <= "09:00-10:00".len()
+            {
+                return Err(Refusal::SpanOrOffset.of(&clock));
+            }
             // Exports often write a date as its midnight.
             if let Some(time) = quick::parse(&day)
                 && (time.clock, time.offset) == (Some(Time::midnight()), None)
@@ -226,7 +231,8 @@ impl TimeOptions {
         } else if let Some(number) = Decimal::parse(text) {
             return self.epoch.read(&number);
         } else {
-            layout::parse(text)?
+            let offset = self.zone.as_ref().map(|zone| zone.to_offset(jiff::Timestamp::UNIX_EPOCH));
+            layout::parse(text, offset.is_none_or(|offset| offset <= Offset::UTC))?
         };
         self.place(time, self.zone.as_ref())
     }

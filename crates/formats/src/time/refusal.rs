@@ -11,6 +11,7 @@ pub(super) enum Refusal {
     NoSuchTime,
     WrongWeekday,
     Abbreviation,
+    SpanOrOffset,
     OutOfRange,
     OutOfRangeIn(EpochUnit),
     NoEpochUnit,
@@ -52,6 +53,11 @@ impl fmt::Display for Refusal {
                 f,
                 "a zone's abbreviation does not fix its offset; {FORMAT} that spells the \
                  abbreviation out, and the zone (TimeOptions::zone)"
+            ),
+            Self::SpanOrOffset => write!(
+                f,
+                "it may be a span of time, or a time and its offset; keep only the start, or for an \
+                 offset {FORMAT} with %:z"
             ),
             Self::OutOfRange => f.write_str(RANGE),
             Self::OutOfRangeIn(EpochUnit::SpreadsheetDays) => {

@@ -414,3 +414,11 @@ fn a_printed_time_reads_back_even_at_the_limits_and_in_a_repeated_hour() {
         assert!(!utc.print(Timestamp::MIN, format).is_empty());
     }
 }
+
+#[test]
+fn a_zone_or_a_clock_with_two_readings_is_refused() {
+    reads(&in_zone("America/Chicago"), "9 Mar 2024 17:30 CST", "2024-03-09T23:30:00Z");
+    refuses(&in_zone("Asia/Shanghai"), "9 Mar 2024 17:30 CST", "abbreviation");
+    let error = TimeOptions::new().parse_pair(b"2024-03-09", b"09:00-10:00").unwrap_err();
+    assert!(error.to_string().contains("a span of time"), "{error}");
+}

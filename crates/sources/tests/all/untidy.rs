@@ -87,6 +87,7 @@ forms! { csv, as_csv:
     tabs "id\tzone\tfare\n1\ta\t2.5\n2\tb c\t1234.5\n"
     pipes "id|zone|fare|x,y,z,v,w\n1|a|2.5|\n2|b c|1234.5|\n"
     a_space_after_the_delimiter "id, zone, fare\n1, a, 2.5\n2, \"b c\", 1234.5\n"
+    aligned_columns "id, zone , fare\n1 , a    , 2.5\n2 , b c  , \"1234.5\"\n"
     a_sep_line "sep=:\nid:zone:fare\n1:a:2.5\n2:b c:1234.5\n"
     a_title "Trips [draft], \"May\"\n\nid;zone;fare\n1;a;2.5\n2;b c;1234.5\n"
     metadata_rows "zone,all,\nmade,2024,\n,,\nid,zone,fare\n1,a,2.5\n2,b c,1234.5\n"
@@ -116,6 +117,7 @@ forms! { json, as_json:
           "fare": 2.5, "x": [{}, {}] },
         { "id": 2, "zone": "b c", "fare": 1234.5 }
     ]"#
+    wrapped_lines "{\"id\":1,\n\"zone\":\"a\",\"fare\":2.5}\n{\"id\":2,\n\"zone\":\"b c\",\"fare\":1234.5}"
     pretty_objects r#"{
         "id": 1, "zone": "a", "fare": 2.5 }
         { "id": 2, "zone": "b c",
@@ -359,6 +361,8 @@ fn the_limit_is_on_each_object_of_a_line_or_a_wrapper() {
     let files = json(&text).max_record_bytes(good.len());
     assert_one_bad(as_json(files), &rows, ["line 2", "`max_record_bytes`"]);
 
+    let files = json(&format!("{{\"id\":7,\"r\":[{}]}}", vec![good; rows.len()].join(",")));
+    assert!(run(by_fields(files)).unwrap_err().contains("under \"r\""));
     let files = json(&format!("{{\"r\":[{}]}}", vec![good; rows.len()].join(",")));
     assert!(run(by_fields(files.clone())).unwrap_err().contains("under \"r\""));
     assert!(run(by_fields(files.records("r").max_record_bytes(99))) == Ok((rows, vec![])));
@@ -378,6 +382,11 @@ fn rows_above_the_header_are_refused_and_titles_are_not() {
         assert!(read(&text).unwrap_err().contains("line 1 looks like a row"), "{text}");
     }
     assert!(read("2024-03-09,a,1\nt,k,n\n2024-03-10,b,2\n").is_err());
+    for (above, header) in [(row, "t,k"), ("2024-03-09 10:00:00.5,a,1\n", "t,k,n,note")] {
+        let below = if header == "t,k" { row } else { "2024-03-09 10:00:00,a,1\n" };
+        let error = read(&format!("{above}{above}{header}\n{below}")).unwrap_err();
+        assert!(error.contains("line 1 looks like a row"), "{error}");
+    }
     for title in ["2024-03-09 10:00,export\n", "Trips of 2024-03-09,\n\n"] {
         assert_eq!(read(&format!("{title}t,k\n{row}")).unwrap().0, ["a"]);
     }

@@ -230,7 +230,10 @@ impl LogFormat {
         let starts_with_address =
             self.steps[0].column == CLIENT && parts[CLIENT].is_some_and(is_address);
         let first_word = user.split(|byte| b" ,".contains(byte)).next();
+        // A line that was cut off and runs into the next has that one's client in its user.
+        let has_client = |at: usize| user[..at].last().is_some_and(u8::is_ascii_digit);
         parts[IDENT].is_some_and(|ident| ident != b"-")
+            || memmem::find_iter(user, b" - ").any(has_client)
             || first_word.is_some_and(is_address) && !user.contains(&b'[')
             || !starts_with_address
                 && (user.starts_with(b"- ") || memmem::find(user, b" - ").is_some())
@@ -266,8 +269,9 @@ fn usual_start<'a>(line: &'a [u8], parts: &mut Parts<'a>) -> Option<&'a [u8]> {
     let rest = rest.strip_prefix(b"] \"")?;
     let (request, rest) = rest.split_at(closing_quote(rest)?);
     let rest = rest.strip_prefix(b"\" ")?;
-    let is_usual =
-        matches!(rest, [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b' ', ..]) && !client.is_empty();
+    let is_usual = matches!(rest, [b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b' ', ..])
+        && !client.is_empty()
+        && !is_torn_address(client);
     is_usual.then(|| {
         parts[..=REQUEST].copy_from_slice(&[client, b"-", b"-", time, request].map(Some));
         rest
@@ -316,13 +320,24 @@ impl Step {
         let is_number = || text.iter().all(u8::is_ascii_digit);
         let in_host_name = |byte: &u8| byte.is_ascii_alphanumeric() || b".-_".contains(byte);
         match self.column {
-            CLIENT => !text.is_empty() && (text.iter().all(in_host_name) || is_address(text)),
+            CLIENT => {
+                !text.is_empty()
+                    && !is_torn_address(text)
+                    && (text.iter().all(in_host_name) || is_address(text))
+            }
             TIME => !text.is_empty() && !text.iter().any(|byte| matches!(byte, b'[' | b']' | b'"')),
             STATUS => text.len() == 3 && is_number() || text == b"-",
             BYTES => !text.is_empty() && is_number() || text == b"-",
             _ => !text.is_empty() || self.extent != Extent::Word,
         }
     }
+}
+
+/// The start of one IPv4 address, and then another.
+#[inline]
+fn is_torn_address(text: &[u8]) -> bool {
+    text.iter().filter(|&&byte| byte == b'.').count() > 3
+        && text.iter().all(|byte| matches!(byte, b'.' | b'0'..=b'9'))
 }
 
 fn is_address(text: &[u8]) -> bool {

@@ -45,6 +45,14 @@ fn a_line_counts_once_it_has_its_status() {
 }
 
 #[test]
+fn a_line_that_runs_into_the_next_does_not_hide_it() {
+    let whole = format!("192.0.2.1 - - {REST}");
+    for (end, user) in (4..whole.find("304").unwrap()).flat_map(|end| [(end, "-"), (end, "ann")]) {
+        refused("combined", &format!("{}192.0.2.2 - {user} {REST}", &whole[..end]));
+    }
+}
+
+#[test]
 fn no_prefix_becomes_the_client() {
     for prefix in [
         "shop.example:443 ",
