@@ -205,7 +205,10 @@ impl Follower {
         let place = file.place();
         if can_end {
             if self.done < length {
-                tracing::warn!("{name} ends in a half-written line, which is left unread");
+                let line = place.lines + 1;
+                out.report_gap(format!(
+                    "{name} has no line break after line {line}, so that is left unread"
+                ));
             }
         } else if self.done < length && !file.has_passed(length) {
             let is_sought = !(status.is_over || status.notes.is_dormant || is_draining);

@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 
 use highwater_core::plumbing::is_checkpoint_file;
 
+/// What sets a rotation's number or date off.
+const MARKS: [char; 3] = ['.', '-', '_'];
+
 /// Whether a directory's reader passes over this name. Spark and Hive give such names to all that
 /// is not data, and a job may keep its checkpoints under its input.
 pub(super) fn is_left_out(name: &OsStr) -> bool {
@@ -20,15 +23,33 @@ pub(super) fn live_names(path: &Path, loosely: bool) -> Vec<PathBuf> {
     let name = name.and_then(|name| name.to_str()).unwrap_or_default();
     let is_numbered =
         |&(at, _): &(usize, &str)| name[at + 1..].starts_with(|c: char| c.is_ascii_digit());
-    let names = name.match_indices(['.', '-', '_']).filter(is_numbered).flat_map(|(at, mark)| {
+    let names = name.match_indices(MARKS).filter(is_numbered).flat_map(|(at, mark)| {
         let (stem, rest) = (&name[..at], &name[at + 1..]);
-        let extension = rest.trim_start_matches(|c: char| !c.is_alphabetic() || c == 'T');
+        let extension = after_stamp(rest);
         let suffixed = (extension.is_empty() && (loosely || mark == "." || stem.contains('.')))
             .then(|| stem.to_owned());
-        let infixed = loosely.then(|| format!("{stem}.{extension}"));
+        let stems = [stem, stem.trim_end_matches(MARKS)];
+        let infixed = stems
+            .into_iter()
+            .filter(move |_| loosely)
+            .map(move |stem| format!("{stem}.{extension}"));
         suffixed.into_iter().chain(infixed).map(|name| path.with_file_name(name))
     });
     names.chain(unpacked.clone()).collect()
+}
+
+/// What follows a number or a date, such as `1`, `09Mar2024` or `2024-03-09T17:30:00Z`.
+fn after_stamp(mut text: &str) -> &str {
+    const WORDS: &str = "T Z UTC Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec";
+    loop {
+        text = text.trim_start_matches(|c: char| !c.is_alphabetic());
+        let (word, rest) =
+            text.split_at(text.find(|c: char| !c.is_alphabetic()).unwrap_or(text.len()));
+        if !WORDS.split(' ').any(|known| known == word) {
+            return text;
+        }
+        text = rest;
+    }
 }
 
 pub(super) fn has_archive_name(path: &Path) -> bool {

@@ -15,7 +15,7 @@ use super::Files;
 use super::identity::{Key, Stamp, directory_of, naming};
 use super::log::{Log, LogId, Status, has_records};
 use super::missing::{GRACE, doubt_after_restart, give_up, seal};
-use super::names::{has_archive_name, is_named_after};
+use super::names::{has_archive_name, is_named_after, live_names};
 use super::placing::{Moment, Verdict, place};
 use super::probe::{Probe, View};
 use super::signature::check_is_text;
@@ -389,9 +389,17 @@ impl Watcher {
             let is_live = plain.is_some_and(|it| it.path == live_name);
             plain.and_then(|it| it.stamp.modified).filter(|_| is_live || made.is_none()).or(made)
         };
+        // Where `web.log` has become `web.log.1`, a new `web-2.log` is a log of its own.
+        let has_plain_rotation = |log: &Log| {
+            !log.status.notes.is_old
+                && is_same(&log.status.live_name)
+                && live_names(&log.last_path, false).iter().any(|it| is_same(it))
+        };
         self.is_start
             || self.predates_job(file, live_name)
-            || file.kind == Kind::PerhapsRotation && !self.rotated.keys().any(|it| is_same(it))
+            || file.kind == Kind::PerhapsRotation
+                && (!self.rotated.keys().any(|it| is_same(it))
+                    || self.logs.values().any(has_plain_rotation))
             || file.stamp.modified < self.logs.values().filter_map(last_written).max()
     }
 

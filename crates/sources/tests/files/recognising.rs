@@ -310,3 +310,42 @@ fn a_file_that_is_skipped_as_a_copy_gets_one_warning() {
     said.retain(|it| it.contains(&first));
     assert!(matches!(&said[..], [it] if it.contains(&second)), "{said:?}");
 }
+
+#[test]
+fn a_sibling_that_is_rotated_with_the_log_is_not_read() {
+    for is_down in [false, true] {
+        let mut scene = Scene::new("a.log", is_down);
+        scene.write("a.log", &lines(0..5));
+        append(&scene.at("a-2.log"), lines(100..105));
+        scene.run(1);
+        scene.unseen();
+        scene.rename("a.log", "a.log.1");
+        scene.rename("a-2.log", "a-2.log.1");
+        scene.write("a.log", &lines(5..10));
+        append(&scene.at("a-2.log"), lines(105..110));
+        scene.assert_each_once();
+    }
+}
+
+#[test]
+fn unseen_rotations_are_read_however_their_date_is_spelled() {
+    for name in ["a.log.2024-03-0#T17:30:00Z", "a__2024-03-0#_17-30-00.log", "a.log.0#Mar2024"] {
+        let mut scene = Scene::new("a.log", true);
+        scene.write("a.log", &lines(0..5));
+        scene.run(1);
+        scene.unseen();
+        for day in 1..4 {
+            scene.rename("a.log", &name.replace('#', &day.to_string()));
+            scene.write("a.log", &lines(5 * day..5 * day + 5));
+        }
+        scene.assert_each_once();
+    }
+}
+
+#[test]
+fn a_last_line_without_its_end_is_a_gap_at_a_drain() {
+    let mut scene = Scene::new("", false);
+    scene.write("a.log", "whole\nhal");
+    scene.run(30);
+    assert_eq!(scene.drain(), (1, 1));
+}
