@@ -50,7 +50,7 @@ pub mod plumbing {
 
     pub use crate::calls::{Call, CallRules, CallStage};
     pub use crate::checkpoint::{
-        Directory, Disk, LatestCheckpoint, is_checkpoint_file, owner_only,
+        Directory, Disk, LatestCheckpoint, create_directory, is_checkpoint_file, owner_only,
     };
     pub use crate::connector::{
         FileKey, Helpers, Receipt, SharedWork, is_regular_or_missing, real_path,

@@ -175,7 +175,7 @@ fn on_own_thread<T: Send + 'static>(
         handle.queue().state.lock().panic = panic;
         handle.end();
     })?;
-    Ok(QueueReader { intake, waker })
+    Ok(QueueReader::new(intake, waker))
 }
 
 pub struct IterReader<I: Iterator> {

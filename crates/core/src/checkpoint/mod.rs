@@ -21,7 +21,7 @@ pub(crate) use contents::{Checkpoint, OTHER_SINKS, Part, SINK};
 pub use disk::{Directory, Disk};
 pub(crate) use marks::Marks;
 pub use names::is_checkpoint_file;
-pub use owner_only::owner_only;
+pub use owner_only::{create_directory, owner_only};
 pub use reading::LatestCheckpoint;
 pub(crate) use restore::{INPUTS, Restore, setting_parts};
 pub(crate) use segment_files::SegmentFiles;

@@ -19,8 +19,9 @@ pub fn owner_only() -> OpenOptions {
     options
 }
 
-/// Its parents get the usual mode, since they may come to hold other things.
-pub(super) fn create_directory(path: &Path) -> io::Result<()> {
+/// Creates a directory for its owner alone. Its parents get the usual mode, since they may come to
+/// hold other things.
+pub fn create_directory(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let mut builder = DirBuilder::new();
     #[cfg(unix)]

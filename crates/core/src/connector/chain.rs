@@ -21,8 +21,8 @@ use super::{
 /// A source that reads `history` to its end, and then `live`, with one watermark.
 ///
 /// The end of the history fires no open window, and a restart goes on where the job was. Records that
-/// are in both are read twice, so start the live source where the history ends. It runs in one
-/// process, and not in a cluster.
+/// are in both are read twice, so start the live source where the history ends. One worker reads
+/// both, so that no live record overtakes the history. It does not run in a cluster.
 ///
 /// ```
 /// use highwater::{Pipeline, sinks, sources};
@@ -31,7 +31,7 @@ use super::{
 /// input.send(3)?;
 /// input.end();
 ///
-/// let pipeline = Pipeline::new().workers(1);
+/// let pipeline = Pipeline::new();
 /// pipeline.source(sources::chain(sources::iter([1, 2]), live)).sink(all.clone());
 /// pipeline.run()?;
 /// assert_eq!(all.take(), [1, 2, 3]);
@@ -48,10 +48,10 @@ pub fn chain_with<A: Source, B: Source>(
     convert: impl Fn(B::Item) -> A::Item + Send + Sync + 'static,
 ) -> Chain<A, B> {
     Chain {
+        gate: Arc::new(Mutex::new(Gate { may_not_end: history.is_live(), ..Gate::default() })),
         history,
         live,
         convert: Arc::new(convert),
-        gate: Arc::default(),
         looks: [true; 2],
         known: HashSet::new(),
     }
@@ -86,6 +86,10 @@ struct Gate {
     history: usize,
     inactive: usize,
     may_find_history: bool,
+    /// Whether a stop cannot wait for the end of the history.
+    may_not_end: bool,
+    /// The job is stopping, and a live partition holds records that no later run could read.
+    must_open: bool,
     /// Decided when the first partition is opened, and later by the two counts.
     is_open: Option<bool>,
     waiting: Vec<Waker>,
@@ -239,6 +243,10 @@ impl<A: Source, B: Source> Source for Chain<A, B> {
 
     fn is_live(&self) -> bool {
         self.live.is_live()
+    }
+
+    fn needs_one_worker(&self) -> bool {
+        true
     }
 
     fn has_timestamps(&self) -> bool {
@@ -405,6 +413,12 @@ impl<A: Source, B: Source> Reader for ChainReader<A, B> {
 
     fn stop(&mut self) -> bool {
         let has_more = either!(&mut self.inner, reader => reader.stop());
-        self.hurry(has_more)
+        let mut gate = self.gate.lock();
+        if gate.may_not_end || gate.is_open == Some(true) {
+            drop(gate);
+            return self.hurry(has_more);
+        }
+        gate.must_open |= has_more && matches!(self.inner, Live(_));
+        has_more || gate.must_open
     }
 }

@@ -163,6 +163,12 @@ pub trait Source: Send + 'static {
         false
     }
 
+    /// Whether records must keep the order in which they are read, from one partition to another. One
+    /// worker of each process then reads all partitions, and a stop asks even those not yet opened.
+    fn needs_one_worker(&self) -> bool {
+        false
+    }
+
     /// Whether a partition that had ended at `position` has more after all, and should go on from
     /// there. It is asked unless the whole source had ended.
     fn reopens(

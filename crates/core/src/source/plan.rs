@@ -35,6 +35,7 @@ pub struct SourcePlan<T> {
     reader_has_timestamps: bool,
     is_local: bool,
     fills_one_core: bool,
+    needs_one_worker: bool,
     pub strategy: Option<WatermarkStrategy<T>>,
     pub late: Option<Port<T>>,
     pub late_raw: Option<Port<RawRecord>>,
@@ -50,6 +51,7 @@ impl<T: Send + 'static> SourcePlan<T> {
             reader_has_timestamps: source.has_timestamps(),
             is_local: source.is_local(),
             fills_one_core: source.fills_one_core(),
+            needs_one_worker: source.needs_one_worker(),
             feed: Box::new(SourceFeed::new(source)),
             strategy: None,
             late: None,
@@ -99,6 +101,7 @@ impl<T: Send + 'static> SourcePlan<T> {
             reader_has_timestamps,
             is_local,
             fills_one_core,
+            needs_one_worker,
             late_raw,
             tolerates_unreadable,
             unreadable,
@@ -111,6 +114,7 @@ impl<T: Send + 'static> SourcePlan<T> {
             reader_has_timestamps,
             is_local,
             fills_one_core,
+            needs_one_worker,
             strategy,
             late,
             late_raw,
@@ -183,8 +187,12 @@ impl<T: Send + 'static> SourcePlan<T> {
             }
         };
         let process = sharing.saved_as();
-        let mut partition_assigner =
-            Some(PartitionAssigner::new(instances, number, sharing, build.shared_merge.clone()));
+        let mut partition_assigner = Some(PartitionAssigner::new(
+            instances,
+            (number, self.needs_one_worker),
+            sharing,
+            build.shared_merge.clone(),
+        ));
         let is_alone = build.settings.processes() == 1;
         let wakes = is_alone.then(|| Arc::new(Wakes::new(threads.len())));
         let lineage = build.source_lineage(wakes.clone());
@@ -232,7 +240,7 @@ impl<T: Send + 'static> SourcePlan<T> {
                         .map(|(group, drift)| group.join(*drift, build.waker())),
                     has_partitions: false,
                     is_draining: false,
-                    is_local: self.is_local,
+                    stops_unopened: self.is_local || self.needs_one_worker,
                     last_reads: None,
                 },
                 ticker: Ticker::new(timing.strategy.needs_ticks(), build),

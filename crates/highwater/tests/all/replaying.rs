@@ -7,9 +7,9 @@ use std::path::Path;
 use fastrand::Rng;
 use highwater::sinks::Partitioned;
 use highwater::testing::{TestJob, TestStorage};
-use highwater::{Pipeline, WatermarkStrategy, sources};
+use highwater::{Checkpoints, Error, Pipeline, WatermarkStrategy, sources};
 
-use crate::support::{at, count_per_10s, run_to_end, secs, sorted};
+use crate::support::{at, count_per_10s, output, run_to_end, secs, sorted};
 
 /// The lines of the visible files, by their folder.
 fn read_all(root: &Path, folder: &Path, into: &mut BTreeMap<String, Vec<String>>) {
@@ -145,4 +145,102 @@ fn no_text_leads_out_of_the_directory_and_folders_take_no_descriptors() {
     assert!(
         all.keys().all(|name| name.strip_prefix("out/user=").is_some_and(|it| !it.contains('/')))
     );
+}
+
+#[test]
+fn no_live_record_overtakes_the_history() {
+    for seed in 0..20 {
+        let (pipeline, (input, live)) = (Pipeline::new().workers(3), sources::push(8));
+        input.send(1_000).unwrap();
+        input.end();
+        let pipeline = pipeline.batch_size(2);
+        let both = pipeline.source(sources::chain(sources::iter(0..40), live));
+        let all = output(both.key_by(|_| ()).process(|_: &mut Option<()>, n: u32, cx| {
+            cx.emit(n);
+            Ok(())
+        }));
+        TestJob::builder().seed(seed).start(pipeline).unwrap().poll().unwrap();
+        assert_eq!(all.take(), Vec::from_iter((0..40).chain([1_000])), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_stop_during_the_history_loses_no_pushed_record_and_keeps_the_order() {
+    for (steps, has_position) in (0..12).flat_map(|steps| [(steps, false), (steps, true)]) {
+        let (storage, mut all) = (TestStorage::new(), Vec::new());
+        for is_first in [true, false] {
+            let pipeline = Pipeline::new().workers(2).batch_size(2);
+            let (pipeline, (input, live)) =
+                (pipeline.checkpoints(storage.checkpoints()), sources::push(8));
+            let read =
+                output(pipeline.source(sources::chain(sources::iter(0..900), live)).id("in"));
+            let mut job = TestJob::new(pipeline).unwrap();
+            if has_position {
+                input.send_from(0, 900).unwrap();
+            } else if is_first {
+                input.send(900).unwrap();
+            }
+            (0..steps).for_each(|_| _ = job.step().unwrap());
+            if !is_first {
+                job.poll().unwrap();
+            }
+            job.stop().unwrap();
+            all.extend(read.take());
+            assert_eq!(all.len() < 900, is_first && has_position, "after {steps} steps");
+        }
+        assert_eq!(all, Vec::from_iter(0..=900), "after {steps} steps");
+    }
+}
+
+/// Sends one record to the sinks, and stops.
+fn write_one(
+    record: u64,
+    checkpoints: Checkpoints,
+    sinks: Vec<Partitioned<u64>>,
+) -> Result<(), Error> {
+    let (pipeline, (input, source)) = (Pipeline::new().checkpoints(checkpoints), sources::push(8));
+    let records = pipeline.source(source).id("in");
+    for (index, sink) in sinks.into_iter().enumerate() {
+        records.clone().sink_exactly_once(sink).id(format!("out {index}"));
+    }
+    records.discard();
+    input.send(record).unwrap();
+    TestJob::new(pipeline)?.stop()
+}
+
+#[test]
+fn sinks_of_two_formats_share_a_directory_that_hides_their_pending_rows() {
+    let (storage, folder) = (TestStorage::new(), tempfile::tempdir().unwrap());
+    for (record, age) in [(1, secs(60)), (2, secs(0))] {
+        let sinks = [Partitioned::json_lines(folder.path()), Partitioned::csv(folder.path())];
+        write_one(record, storage.checkpoints(), sinks.map(|it| it.roll_after(age)).into())
+            .unwrap();
+    }
+    assert_eq!(sorted(visible(folder.path())[""].clone()), ["1", "1", "2", "2", "value"]);
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        assert_eq!(folder.path().join(".pending").metadata().unwrap().mode() & 0o777, 0o700);
+    }
+}
+
+#[test]
+fn a_fallback_carries_on_beside_the_files_of_the_damaged_checkpoint() {
+    let (storage, folder) = (TestStorage::new(), tempfile::tempdir().unwrap());
+    let sink =
+        |age| vec![Partitioned::json_lines(folder.path()).by("n", |n| n % 2).roll_after(secs(age))];
+    write_one(1, storage.checkpoints(), sink(60)).unwrap();
+    write_one(3, storage.checkpoints(), sink(0)).unwrap();
+    assert!(storage.damage_latest());
+    write_one(5, storage.checkpoints().allow_fallback(), sink(0)).unwrap();
+    assert_eq!(sorted(visible(folder.path())["n=1"].clone()), ["1", "3", "5"]);
+}
+
+#[test]
+fn a_sink_that_is_added_at_a_restart_needs_an_empty_directory() {
+    let (storage, folder) = (TestStorage::new(), tempfile::tempdir().unwrap());
+    fs::write(folder.path().join("part-0.csv"), "old\n").unwrap();
+    write_one(1, storage.checkpoints(), Vec::new()).unwrap();
+    let error = write_one(2, storage.checkpoints(), vec![Partitioned::csv(folder.path())]);
+    assert!(error.unwrap_err().to_string().contains("already holds"));
 }

@@ -26,7 +26,7 @@ use parts::{Parts, PartsTransaction};
 ///
 /// A file is closed when it has reached its size or its age, or the input has ended. It appears with
 /// the next checkpoint, or without checkpoints at the end. Until then it is in the folder `.pending`.
-/// A job that does not start from a checkpoint needs an empty directory.
+/// A sink that does not start from a checkpoint needs an empty directory.
 ///
 /// ```
 /// # use highwater_sinks::Partitioned;
@@ -120,7 +120,8 @@ impl<T: 'static> TwoPhaseSink<T> for Partitioned<T> {
         restored: Option<PartsTransaction>,
         cx: &SinkContext<'_>,
     ) -> Result<(), BoxError> {
-        if !cx.is_restored() {
+        // A process that joins a cluster has no transaction either.
+        if !cx.is_restored() || restored.is_none() && cx.process() == 0 {
             self.parts.require_empty()?;
         }
         self.parts.recover(cx.process(), restored.unwrap_or_default())

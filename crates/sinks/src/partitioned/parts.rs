@@ -9,6 +9,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use highwater_core::SinkContext;
+use highwater_core::plumbing::create_directory;
 use highwater_time::{BoxError, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +22,7 @@ const COVERED: &str = ".pending/covered";
 /// The bytes that one file, and all together, may have in memory.
 const BUFFER: usize = 256 << 10;
 const ALL_BUFFERS: usize = 64 << 20;
-/// With more, all are closed.
+/// With more, a new one closes another.
 const MOST_OPEN: usize = 10_000;
 
 /// The names are stored.
@@ -101,7 +102,13 @@ impl<T> Parts<T> {
     }
 
     fn pending(&self, process: usize, part: &Part) -> PathBuf {
-        self.directory.join(PENDING).join(format!("{process}-{}", part.number))
+        self.directory.join(PENDING).join(format!("{}{}", self.prefix(process), part.number))
+    }
+
+    /// Sinks of different formats may share a directory. The extension comes first, so that no
+    /// reader's pattern takes a pending file for a whole one.
+    fn prefix(&self, process: usize) -> String {
+        format!("{}-{process}-", self.extension)
     }
 
     fn target(&self, process: usize, Part { folder, number, .. }: &Part) -> PathBuf {
@@ -119,7 +126,7 @@ impl<T> Parts<T> {
         let covered = self.directory.join(COVERED).exists().then(|| PENDING.into());
         match names.find(|name| !name.as_encoded_bytes().starts_with(b".")).or(covered) {
             Some(name) => Err(format!(
-                "{:?} already holds {name:?}, and the job does not start from a checkpoint; empty \
+                "{:?} already holds {name:?}, and the sink does not start from a checkpoint; empty \
                  that directory, or choose another",
                 self.directory
             )
@@ -139,11 +146,12 @@ impl<T> Parts<T> {
             )
             .into());
         }
-        fs::create_dir_all(&pending).map_err(|error| failed("create", &pending, &error))?;
-        // Process 0 may have published them while this one was missing.
+        create_directory(&pending).map_err(|error| failed("create", &pending, &error))?;
+        // Process 0 may have published them while this one was missing, or a later checkpoint that
+        // is now damaged.
         let is_published = |part: &Part| {
             !self.pending(process, part).exists()
-                && self.target(process, part).metadata().is_ok_and(|it| it.len() == part.length)
+                && self.target(process, part).metadata().is_ok_and(|it| it.len() >= part.length)
         };
         round.open.retain(|part| !is_published(part));
         self.publish(process, &round.closed)?;
@@ -172,7 +180,7 @@ impl<T> Parts<T> {
     }
 
     fn remove_pending(&self, process: usize, kept: &BTreeSet<PathBuf>) -> Result<(), BoxError> {
-        let (pending, own) = (self.directory.join(PENDING), format!("{process}-"));
+        let (pending, own) = (self.directory.join(PENDING), self.prefix(process));
         for entry in fs::read_dir(&pending).map_err(|error| failed("read", &pending, &error))? {
             let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
             if name.as_encoded_bytes().starts_with(own.as_bytes()) && !kept.contains(&path) {
@@ -191,17 +199,22 @@ impl<T> Parts<T> {
     ) -> Result<(), BoxError> {
         if !self.open.contains_key(folder) {
             if self.open.len() >= MOST_OPEN {
-                mem::take(&mut self.open).into_values().try_for_each(|open| self.close(open))?;
+                let any = self.open.extract_if(|_, _| true).next();
+                any.into_iter().try_for_each(|(_, open)| self.close(open))?;
             }
-            let part = Part {
+            let mut part = Part {
                 folder: folder.into(),
                 number: self.next_number,
                 length: 0,
                 opened: cx.now(),
             };
+            // After a fallback to an older checkpoint, later files are there already.
+            while self.target(self.process, &part).exists() {
+                part.number += 1;
+            }
+            self.next_number = part.number + 1;
             let open = Open { part, encoder: (self.make)()?, buffer: Vec::new(), is_synced: true };
             self.open.insert(folder.into(), open);
-            self.next_number += 1;
         }
         let Some(open) = self.open.get_mut(folder) else { return Ok(()) };
         let before = open.in_memory();

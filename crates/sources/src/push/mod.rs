@@ -99,7 +99,7 @@ impl<T: Send + 'static> Source for PushSource<T> {
     ) -> Result<QueueReader<T>, BoxError> {
         let intake = crate::take_partition(&mut self.partitions, partition)?;
         intake.0.open(resume.and_then(Place::position));
-        Ok(QueueReader { intake, waker: cx.waker().clone() })
+        Ok(QueueReader::new(intake, cx.waker().clone()))
     }
 
     fn checkpointed(&mut self, &partition: &usize, place: Place) -> Result<(), BoxError> {
@@ -107,8 +107,9 @@ impl<T: Send + 'static> Source for PushSource<T> {
         Ok(())
     }
 
-    fn already_ended(&mut self, &partition: &usize, _: Place) -> Result<(), BoxError> {
+    fn already_ended(&mut self, &partition: &usize, place: Place) -> Result<(), BoxError> {
         let Some(queue) = self.queues.get(partition) else { return Ok(()) };
+        queue.state.lock().checkpointed_position = place.position();
         queue.close(Refusal::EndedEarlier);
         match queue.state.lock().accepted {
             0 => Ok(()),

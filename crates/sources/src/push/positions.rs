@@ -42,6 +42,10 @@ impl Positions {
         self.last_sent = Some(position);
     }
 
+    pub fn len(&self) -> usize {
+        self.queued.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.queued.is_empty()
     }

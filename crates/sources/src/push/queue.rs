@@ -168,8 +168,15 @@ impl<T> Drop for Intake<T> {
 }
 
 pub struct QueueReader<T> {
-    pub(crate) intake: Intake<T>,
-    pub(crate) waker: Waker,
+    intake: Intake<T>,
+    waker: Waker,
+    has_begun: bool,
+}
+
+impl<T> QueueReader<T> {
+    pub(crate) fn new(intake: Intake<T>, waker: Waker) -> Self {
+        Self { intake, waker, has_begun: false }
+    }
 }
 
 impl<T: Send + 'static> Reader for QueueReader<T> {
@@ -177,6 +184,7 @@ impl<T: Send + 'static> Reader for QueueReader<T> {
     type Position = Place;
 
     fn read(&mut self, out: &mut SourceOutput<'_, T>) -> Result<ReadStatus, BoxError> {
+        self.has_begun = true;
         let mut state = self.intake.0.state.lock();
         if let Some(payload) = state.panic.take() {
             std::panic::resume_unwind(payload);
@@ -231,6 +239,8 @@ impl<T: Send + 'static> Reader for QueueReader<T> {
     fn stop(&mut self) -> bool {
         self.intake.0.close(Refusal::JobIsOver);
         let state = self.intake.0.state.lock();
-        !state.records.is_empty() || state.closed_by == Some(Refusal::Panicked)
+        // Behind a history, those that have a position can be left for the caller to send again.
+        let may_stay = if self.has_begun { 0 } else { state.positions.len() };
+        state.records.len() > may_stay || state.closed_by == Some(Refusal::Panicked)
     }
 }

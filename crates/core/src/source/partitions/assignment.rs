@@ -88,6 +88,7 @@ pub(crate) struct PartitionAssigner {
     instances: Vec<(Sender<Assignment>, Waker)>,
     /// The source's number.
     source: usize,
+    needs_one_worker: bool,
     sharing: Sharing,
     shared_merge: SharedMerge,
     is_complete: bool,
@@ -108,13 +109,14 @@ pub(crate) struct PartitionAssigner {
 impl PartitionAssigner {
     pub fn new(
         instances: Vec<(Sender<Assignment>, Waker)>,
-        source: usize,
+        (source, needs_one_worker): (usize, bool),
         sharing: Sharing,
         shared_merge: SharedMerge,
     ) -> Self {
         Self {
             instances,
             source,
+            needs_one_worker,
             sharing,
             shared_merge,
             is_complete: false,
@@ -254,8 +256,8 @@ impl PartitionAssigner {
                 feed.base().forget(share.0.number);
                 continue;
             }
-            shares[instance_for(self.source, share.0.number / turns, self.instances.len())]
-                .push(share);
+            let nth = if self.needs_one_worker { 0 } else { share.0.number / turns };
+            shares[instance_for(self.source, nth, self.instances.len())].push(share);
         }
         let receipt = Arc::new(Receipt(self.instances[0].1.clone()));
         self.receipt = Arc::downgrade(&receipt);

@@ -100,10 +100,9 @@ impl<T: 'static> Partition<T> {
         self.time.prefetch_parts();
     }
 
-    /// Whether it must be read before the job stops. One that `is_local` may hold records before
-    /// it has been opened.
-    pub fn stop(&mut self, is_local: bool) -> bool {
-        self.reader.as_mut().map_or(is_local, |reader| reader.base().stop())
+    /// Whether it must be read before the job stops.
+    pub fn stop(&mut self, if_unopened: bool) -> bool {
+        self.reader.as_mut().map_or(if_unopened, |reader| reader.base().stop())
     }
 
     /// Tells snapshots of a read that has been observed.

@@ -18,8 +18,8 @@ pub(crate) struct Turns {
     /// Before its first partitions, an instance must not tell its group that it has none.
     pub has_partitions: bool,
     pub is_draining: bool,
-    /// Whether the partitions exist in this process alone.
-    pub is_local: bool,
+    /// Whether a partition may hold records before it has been opened.
+    pub stops_unopened: bool,
     /// Once the job is stopping: the partitions that hold records which must not be left behind.
     pub last_reads: Option<Vec<usize>>,
 }
@@ -92,8 +92,9 @@ impl Turns {
 
     /// Has the partitions accept no more, and returns whether any must still be read.
     pub fn stop<T: 'static>(&mut self, partitions: &mut Partitions<T>) -> bool {
-        let slots = (0..partitions.len())
-            .filter(|&slot| partitions[slot].as_mut().is_some_and(|it| it.stop(self.is_local)));
+        let slots = (0..partitions.len()).filter(|&slot| {
+            partitions[slot].as_mut().is_some_and(|it| it.stop(self.stops_unopened))
+        });
         !self.last_reads.insert(slots.collect()).is_empty()
     }
 
