@@ -66,9 +66,12 @@ impl Disorder {
         }
     }
 
-    /// After a restart, goes on from the latest time that the watermark implies.
+    /// Goes on from the latest time that a restored or inherited watermark implies.
     pub fn resume_at(&mut self, top: Timestamp) {
-        (self.top, self.first) = (top.as_nanos(), top.as_nanos());
+        if self.top == i64::MIN {
+            self.first = top.as_nanos();
+        }
+        self.top = self.top.max(top.as_nanos());
     }
 
     /// After a restart, goes on following the leaps that came before it.

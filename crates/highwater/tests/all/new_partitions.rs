@@ -160,3 +160,18 @@ fn nothing_is_late_after_a_split_at_the_source_however_the_tasks_interleave() {
         assert_eq!(at_window, [0; 0], "seed {seed}");
     }
 }
+
+#[test]
+fn the_advised_lag_reaches_back_to_a_partition_that_starts_behind() {
+    let (pipeline, source) = (Pipeline::new(), Growing::default());
+    let (on_time, late) = source.stream(&pipeline).split_late();
+    [on_time, late].into_iter().for_each(Stream::discard);
+    let _first = source.add(100);
+    let mut job = TestJob::new(pipeline).unwrap();
+    job.advance_clock(4 * LOOK).unwrap();
+    let _second = source.add(40);
+    job.advance_clock(4 * LOOK).unwrap();
+    job.drain().unwrap();
+    let advice = job.report().lag_advice()[0].to_string();
+    assert!(advice.contains("a lag of 1m would have kept all"), "{advice}");
+}

@@ -163,10 +163,7 @@ impl<T: 'static> PartitionWatermark<T> {
         at: Moment,
         found: &mut ProgressUpdates,
     ) -> Result<(), BoxError> {
-        watermark.into_iter().for_each(|time| self.cx.advance_watermark(time));
-        if let Some((time, disorder)) = watermark.zip(self.policy.disorder.as_mut()) {
-            disorder.resume_at(time.saturating_add(self.lag.unwrap_or_default()));
-        }
+        self.start_from(watermark);
         self.publish(0, found)?;
         self.status.lock().set_progress(self.progress(), at.elapsed);
         Ok(())
@@ -175,10 +172,17 @@ impl<T: 'static> PartitionWatermark<T> {
     /// Makes the partition active, with a watermark no lower than this.
     pub fn wake_at(&mut self, watermark: Option<Watermark>) {
         self.cx.mark_active();
-        watermark
-            .and_then(Watermark::timestamp)
-            .into_iter()
-            .for_each(|it| self.cx.advance_watermark(it));
+        if watermark > self.cx.watermark() {
+            self.start_from(watermark.and_then(Watermark::timestamp));
+        }
+    }
+
+    /// Takes a watermark that its records have not made. Advice on the lag then counts from there.
+    fn start_from(&mut self, watermark: Option<Timestamp>) {
+        watermark.into_iter().for_each(|time| self.cx.advance_watermark(time));
+        if let Some((time, disorder)) = watermark.zip(self.policy.disorder.as_mut()) {
+            disorder.resume_at(time.saturating_add(self.lag.unwrap_or_default()));
+        }
     }
 
     pub fn progress(&self) -> Progress {
