@@ -129,6 +129,8 @@ pub(super) struct Inbound<T> {
     spares: [Spares<T>; 2],
     pub path: Path,
     pub is_own_thread: bool,
+    /// Whether its records matter only to those of other channels, as the rows of a table do.
+    pub is_table: bool,
     /// The latest that has been read from it.
     pub watermark: Option<Watermark>,
     /// The sender's spell of activity, as far as its signals have been read.
@@ -143,6 +145,7 @@ impl<T> Inbound<T> {
             spares,
             path,
             is_own_thread: false,
+            is_table: false,
             watermark: None,
             spell: 1,
             is_acknowledged: false,

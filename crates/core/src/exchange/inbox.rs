@@ -1,6 +1,6 @@
 //! The task that reads channels and feeds a chain.
 
-use highwater_time::{BoxError, Timestamp, Watermark};
+use highwater_time::{BoxError, Progress, Timestamp, Watermark};
 
 use super::channel::Inbound;
 use super::input_merge::InputMerge;
@@ -31,6 +31,8 @@ pub(super) struct Inbox<T> {
     /// Until a restore is through, the merge does not know where it stands.
     is_resuming: bool,
     highest: Timestamp,
+    /// Whether the chain's input has ended while that of a table goes on.
+    has_left_table: bool,
     /// The records of small messages, which go to the chain together. Empty between steps.
     gathered: Batch<T>,
     /// A message with fewer records is small.
@@ -66,6 +68,7 @@ impl<T> Inbox<T> {
                 0
             },
             highest: Timestamp::MIN,
+            has_left_table: false,
         }
     }
 
@@ -77,7 +80,10 @@ impl<T> Inbox<T> {
                 continue;
             }
             let channel = &mut self.channels[self.turn];
-            if let Some(message) = channel.receive(step)? {
+            if let Some(mut message) = channel.receive(step)? {
+                if self.has_left_table {
+                    message.batch.clear();
+                }
                 self.read_own = channel.is_own_thread.then_some(self.turn).or(self.read_own);
                 return Ok(Some(message));
             }
@@ -112,6 +118,20 @@ impl<T> Inbox<T> {
         self.channels.iter().any(|it| own < it.watermark && it.watermark < Some(Watermark::END))
     }
 
+    fn is_only_table_left(&self) -> bool {
+        self.channels.iter().any(|it| it.is_table)
+            && self.channels.iter().all(|it| it.is_table || it.watermark == Some(Watermark::END))
+    }
+
+    /// A table that is idle would hold the last records back until its next change.
+    fn leave_idle_table(&mut self) {
+        self.has_left_table |= self.merge.progress().idle && self.is_only_table_left();
+    }
+
+    fn progress(&self) -> Progress {
+        if self.has_left_table { Progress::ENDED } else { self.merge.progress() }
+    }
+
     /// Takes a signal from the channel just read, and returns the one to send on.
     fn combine(
         &mut self,
@@ -120,12 +140,13 @@ impl<T> Inbox<T> {
     ) -> Result<Option<Signal>, BoxError> {
         let Some(signal) = signal else { return Ok(None) };
         if let Signal::Highest(time) = signal {
-            let is_news = time > self.highest;
+            let is_news = time > self.highest && !self.has_left_table;
             self.highest = self.highest.max(time);
             return Ok(is_news.then_some(signal));
         }
-        let merged = signal.progress().and_then(|progress| self.merge.update(self.turn, progress));
+        let before = self.progress();
         if let Some(progress) = signal.progress() {
+            self.merge.update(self.turn, progress);
             let channel = &mut self.channels[self.turn];
             channel.watermark = progress.watermark;
             if progress.idle {
@@ -134,7 +155,8 @@ impl<T> Inbox<T> {
         }
         if let Signal::Progress(_) = signal {
             self.acknowledge(self.turn, step)?;
-            return Ok(merged.map(Signal::Progress));
+            self.leave_idle_table();
+            return Ok(Some(self.progress()).filter(|&now| now != before).map(Signal::Progress));
         }
         self.waiting[self.turn] = true;
         if self.waiting.contains(&false) {
@@ -143,7 +165,7 @@ impl<T> Inbox<T> {
         self.waiting.fill(false);
         if let Signal::Barrier(_) = signal {
             self.is_passing_barrier = true;
-            let watermark = self.merge.progress().watermark;
+            let watermark = self.progress().watermark;
             if let Some(state_handle) = &self.state_handle {
                 state_handle.save(step, |state| state.put::<Option<Watermark>>(&watermark))?;
             }
@@ -156,18 +178,21 @@ impl<T> Inbox<T> {
                     .entries::<Option<Watermark>>()
                     .try_fold(None, |highest, next| Ok(highest.max(next?)))
             })?;
-            if saved.flatten() == Some(Watermark::END) && !self.merge.progress().has_ended() {
+            let had_ended = saved.flatten() == Some(Watermark::END);
+            self.has_left_table = had_ended && self.is_only_table_left();
+            if had_ended && !self.progress().has_ended() {
                 return Err(
                     "its input had ended at the checkpoint, so it can take no more; use a new \
                             checkpoint directory, and end a job that is to go on with a stop"
                         .into(),
                 );
             }
-            self.merge.resume_at(saved.flatten());
+            self.merge.resume_at(saved.flatten().filter(|_| !had_ended));
         }
+        self.leave_idle_table();
         self.is_resuming = false;
         (0..self.channels.len()).try_for_each(|channel| self.acknowledge(channel, step))?;
-        Ok(Some(Signal::Restored(self.merge.progress())))
+        Ok(Some(Signal::Restored(self.progress())))
     }
 
     fn acknowledge(&mut self, channel: usize, step: &mut Step<'_>) -> Result<(), BoxError> {

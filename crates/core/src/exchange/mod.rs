@@ -12,6 +12,7 @@ mod spares;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
@@ -43,6 +44,7 @@ pub struct Exchange<T> {
     spares: Mutex<BTreeMap<usize, Spares<T>>>,
     /// Present if it spans the processes of a cluster.
     packing: Mutex<Option<Packing<T>>>,
+    table_inputs: AtomicUsize,
 }
 
 impl<T: Send + 'static> Exchange<T> {
@@ -55,6 +57,7 @@ impl<T: Send + 'static> Exchange<T> {
             inbound: Mutex::default(),
             spares: Mutex::default(),
             packing: Mutex::default(),
+            table_inputs: 0.into(),
         }
     }
 
@@ -74,9 +77,15 @@ impl<T: Send + 'static> Exchange<T> {
             .for_each(|packing| packing.shares = DigestPacking::of::<D>());
     }
 
-    /// Ends the chain being built with channels to every receiver.
+    /// The first `count` inputs are a table. Once the others have ended and it is idle, so has the input.
+    pub fn expect_table(&self, count: usize) {
+        self.table_inputs.store(count, Ordering::Relaxed);
+    }
+
+    /// Ends the chain being built with channels to every receiver, as the `input` of this number.
     pub fn sender<In: Send + 'static>(
         &self,
+        input: usize,
         router: Box<dyn Router<In, Out = T>>,
         build: &mut Build<'_>,
     ) -> Box<dyn Inlet<In>> {
@@ -96,7 +105,7 @@ impl<T: Send + 'static> Exchange<T> {
         for process in processes {
             for (receiver, channels) in receivers.clone().zip(inbound.iter_mut()) {
                 let spares = [receiver, build.thread].map(spares_of);
-                let (outbound, inbound) = match packing.clone().filter(|_| process != own) {
+                let (outbound, mut inbound) = match packing.clone().filter(|_| process != own) {
                     None => channel::open(receiver, spares, path.clone(), build),
                     // The other process builds this sender too, so a channel comes from there.
                     Some(packing) => {
@@ -110,6 +119,7 @@ impl<T: Send + 'static> Exchange<T> {
                         (Outbound::new(to, senders), Inbound::new(from, spares, path.clone()))
                     }
                 };
+                inbound.is_table = input < self.table_inputs.load(Ordering::Relaxed);
                 links.push(outbound);
                 channels.push(inbound);
             }

@@ -20,7 +20,7 @@ pub enum Signal {
     Restored(Progress),
     /// All that came before is in the checkpoint with this number, and nothing that comes after.
     Barrier(u64),
-    /// A partition or an operator has ended with this watermark. Which ones an operator sees on the way
+    /// A partition has ended with this watermark. Which ones an operator sees on the way
     /// to the end is a matter of timing, but none is above the highest of these.
     Highest(Timestamp),
 }

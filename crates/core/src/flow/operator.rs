@@ -27,11 +27,6 @@ pub trait Operator: Send + 'static {
         false
     }
 
-    /// Whether it says how far it [has emitted](Self::has_emitted_to).
-    fn sends_interims(&self) -> bool {
-        false
-    }
-
     /// Whether it needs to [mark](Self::mark_partial) the results that lack records.
     fn marks_partial(&self) -> bool {
         false

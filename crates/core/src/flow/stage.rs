@@ -38,8 +38,8 @@ pub struct Stage<In, Out, Late> {
     signal: Option<Signal>,
     watermark: Option<Watermark>,
     sent: Option<Watermark>,
-    /// The latest of the results that the end of the input has brought out.
-    flushed_to: Option<Timestamp>,
+    /// The latest [`Signal::Highest`] that it has passed on.
+    highest: Option<Timestamp>,
     unfinished: bool,
     out: Output<Out, Late>,
     next: Box<dyn Inlet<Out>>,
@@ -90,7 +90,7 @@ impl<In: Send + 'static, Out: Send + 'static, Late: Send + 'static> Stage<In, Ou
             watermark: None,
             sent: None,
             listing: None,
-            flushed_to: None,
+            highest: None,
             unfinished: false,
             out: Output::new(build.settings.batch_size),
             next,
@@ -152,6 +152,7 @@ impl<In: Send + 'static, Out: Send + 'static, Late: Send + 'static> Stage<In, Ou
         }
         self.partials.take().map_or(Ok(()), |partials| self.operator.absorb(partials))?;
         if let Some(Signal::Highest(time)) = self.signal {
+            self.highest = self.highest.max(Some(time));
             self.operator.ends_after(time);
         }
         if let Some(progress) = self.signal.and_then(Signal::progress)
@@ -174,12 +175,7 @@ impl<In: Send + 'static, Out: Send + 'static, Late: Send + 'static> Stage<In, Ou
 
     #[inline]
     fn resume(&mut self) -> Result<(), BoxError> {
-        let before = self.out.records.len();
         self.unfinished = !self.operator.resume(&mut self.out)?;
-        if self.watermark == Some(Watermark::END) && self.operator.sends_interims() {
-            let latest = self.out.records[before..].iter().map(|&(ts, _)| ts).max();
-            self.flushed_to = self.flushed_to.max(latest);
-        }
         Ok(())
     }
 
@@ -189,9 +185,9 @@ impl<In: Send + 'static, Out: Send + 'static, Late: Send + 'static> Stage<In, Ou
         };
         let is_firing = self.watermark == goal && self.sent < goal && self.input.is_empty();
         let emitted_to = self.operator.has_emitted_to().filter(|_| is_firing);
-        // None may be above the `Highest` that follows, which is the same in every run.
+        // Results may lie beyond the end of the input, but time does not run on with them.
         let is_ending = goal == Some(Watermark::END);
-        let watermark = if is_ending { emitted_to.min(self.flushed_to) } else { emitted_to };
+        let watermark = if is_ending { emitted_to.min(self.highest) } else { emitted_to };
         let watermark = watermark.map(Watermark::at);
         let interim = Signal::Progress(Progress { watermark, idle: false });
         (self.sent < watermark && watermark < goal).then_some(interim)
@@ -306,7 +302,7 @@ impl<In: Send + 'static, Out: Send + 'static, Late: Send + 'static> Inlet<In>
             }
             self.next.reclaim(&mut self.out.records);
             let signal = match self.metered_work(step)? {
-                true => self.flushed_to.take().map(Signal::Highest).or_else(|| self.signal.take()),
+                true => self.signal.take(),
                 false => self.interim_signal(),
             };
             self.sent = signal.and_then(Signal::progress).map_or(self.sent, |sent| sent.watermark);

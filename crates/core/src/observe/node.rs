@@ -13,7 +13,7 @@ use super::{Counter, Losses, Mailbox, OperatorMetrics, Totals};
 
 /// One operator, source or sink as the user wrote it.
 pub struct Node {
-    pub(crate) index: usize,
+    pub index: usize,
     pub(crate) kind: &'static str,
     pub(crate) operator_metrics: OperatorMetrics,
     pub(crate) losses: Mutex<Losses>,

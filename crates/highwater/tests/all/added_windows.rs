@@ -172,6 +172,39 @@ fn an_interval_join_carries_a_partial_result_as_far_as_it_reaches() {
 }
 
 #[test]
+fn rolling_aggregates_and_patterns_that_start_empty_mark_as_far_as_they_reach() {
+    let operators: [fn(Stream<i64>) -> Stream<i64>; 2] = [
+        |times| {
+            let rolling = times.key_by(|_| ()).rolling(secs(60)).aggregate(|a| a.count());
+            rolling.id("first").map(|it| it.0)
+        },
+        |times| {
+            let pattern = times.key_by(|_| ()).pattern("any", |_| true).within(secs(60));
+            pattern.matches().id("first").map(|_| 0)
+        },
+    ];
+    for first in operators {
+        let (runs, both) = (Runs::new(), |times| counts(first(times)));
+        runs.run(&[1], |it| it, both).unwrap();
+        let mut results = runs.run(&[55, 75], |it| it.discard_state("first"), both).unwrap();
+        results.extend(runs.run(&[], |it| it, both).unwrap());
+        assert_eq!(results, [(50, 1, Firing::Partial), (70, 1, Firing::OnTime)]);
+    }
+}
+
+#[test]
+fn a_gap_where_records_may_have_been_missed_is_partial() {
+    let runs = Runs::new();
+    let filled = |times| {
+        let filled = tumbling(times, 10).fill_gaps(secs(100), |_| 0).id("gaps");
+        filled.map(|it| (it.start.as_secs(), it.value, it.firing))
+    };
+    assert_eq!(runs.run(&[1, 22], |it| it, filled).unwrap(), [(0, 1, Firing::OnTime)]);
+    let results = runs.run(&[55], |it| it.discard_state("counts"), filled).unwrap();
+    assert_eq!(results[1..], [(20, 0, Firing::Partial), (30, 0, Firing::OnTime)]);
+}
+
+#[test]
 fn in_processing_time_the_window_that_receives_a_partial_result_is_partial() {
     let (input, storage) = (TestInput::new(), TestStorage::new());
     let start = |checkpoints| {

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use highwater::testing::{TestInput, TestJob};
 use highwater::{
-    Firing, Pipeline, Session, Timestamp, Tumbling, WatermarkStrategy, WindowAssigner, sources,
+    Firing, Offset, Pipeline, Session, Timestamp, Trigger, TriggerContext, Tumbling,
+    WatermarkStrategy, WindowAssigner, sources,
 };
 
 use crate::support::{at, mark, output, push, row, run_to_end, secs, sorted};
@@ -79,6 +80,46 @@ fn without_watermarks_time_runs_up_to_the_latest_record() {
     let silent = output(records.key_by(|it| it.0).silences(secs(10)));
     run_to_end(pipeline);
     assert_eq!(silent.take(), [('b', at(0))]);
+}
+
+#[test]
+fn results_beyond_the_end_of_the_input_do_not_make_time_run_on() {
+    let pipeline = Pipeline::new().workers(2).batch_size(1);
+    let by_key = |records: Vec<(char, i64)>| {
+        let records = pipeline.source(sources::iter(records)).timestamps(|it| at(it.1));
+        records.watermarks(WatermarkStrategy::monotonous()).key_by(|it| it.0)
+    };
+    let (left, right) = (by_key(vec![('a', 10), ('b', 11), ('c', 12)]), by_key(vec![('a', 10)]));
+    let rows = left.interval_join(right, Offset::ZERO..=Offset::after(secs(3_600))).left_outer();
+    let keys = rows.map(|row| row.0.0).key_by(|key| *key);
+    let silent = output(keys.clone().silences(secs(60)));
+    let counts = keys.window(Tumbling::of(secs(60))).aggregate(|a| a.count());
+    let counts = output(counts.fill_gaps(secs(86_400), |_| 0).map(|it| (it.key, it.value)));
+    run_to_end(pipeline);
+    assert_eq!(
+        (silent.take(), sorted(counts.take())),
+        (vec![], vec![('a', 1), ('b', 1), ('c', 1)])
+    );
+}
+
+struct Purge;
+
+impl Trigger<i64> for Purge {
+    type State = ();
+
+    fn on_record(&self, (): &mut (), _: &i64, cx: &mut TriggerContext) {
+        cx.fire_and_purge();
+    }
+}
+
+#[test]
+fn a_window_that_is_purged_has_no_final_result() {
+    let (pipeline, input) = (Pipeline::new(), TestInput::new());
+    let windows = pipeline.source(input.source()).window(Tumbling::of(secs(60))).trigger(Purge);
+    windows.aggregate(|a| a.count()).final_results().discard();
+    let mut job = TestJob::new(pipeline).unwrap();
+    push(&input, [1]);
+    assert!(job.drain().unwrap_err().to_string().contains("call `each_firing`"));
 }
 
 struct Elsewhere;

@@ -195,3 +195,78 @@ fn an_older_row_that_comes_late_does_not_undo_a_delete() {
     job.drain().unwrap();
     assert_eq!(joined.take(), [(21, None)]);
 }
+
+#[test]
+fn a_join_ends_with_its_stream_once_the_table_is_idle() {
+    for (join, workers) in JOINS.into_iter().flat_map(|join| [(join, 1), (join, 3)]) {
+        let storage = TestStorage::new();
+        let start = || {
+            let pipeline = Pipeline::new().workers(workers).checkpoints(storage.checkpoints());
+            let records = pipeline.source(sources::iter([10, 20])).id("records");
+            let records = records.timestamps(|it| at(*it)).watermarks(WatermarkStrategy::none());
+            let (rows, table) = live_table(&pipeline, true);
+            let windows = join(records, table.id("rows")).id("join").window(Tumbling::of(secs(60)));
+            let sums = windows.aggregate(|a| a.sum(|(_, row)| row.unwrap_or(0))).id("sums");
+            (rows, output(sums.map(|it| it.value)), TestJob::new(pipeline).unwrap())
+        };
+        let (rows, sums, mut job) = start();
+        rows.send_all([1, 2]).unwrap();
+        job.advance_clock(secs(3)).unwrap();
+        assert_eq!(sums.take(), [4]);
+        job.checkpoint().unwrap();
+        drop(job);
+
+        // The table is still read, so that its sender never blocks.
+        let (rows, sums, mut job) = start();
+        for row in 3..5_000 {
+            rows.try_send(row).unwrap();
+            job.poll().unwrap();
+        }
+        job.drain().unwrap();
+        assert_eq!((sums.take(), job.report().partly_late()), (vec![], 0));
+    }
+}
+
+#[test]
+fn a_table_whose_results_wait_for_the_watermark_may_be_idle_only_with_its_stream() {
+    let holders: [fn(Stream<i64>) -> Stream<i64>; 4] = [
+        |rows| rows.sort_by_time(|_| ()),
+        |rows| rows.window(Tumbling::of(secs(1))).aggregate(|a| a.max(|it| *it)).map(|it| it.value),
+        |rows| JOINS[1](rows.clone(), rows).map(|it| it.0),
+        |rows| {
+            let join = rows.clone().key_by(|_| 0).join(rows.key_by(|_| 0));
+            join.time_to_live(secs(1)).left_outer().map(|it| it.0)
+        },
+    ];
+    for (hold, join) in holders.into_iter().flat_map(|hold| JOINS.map(|join| (hold, join))) {
+        let (pipeline, records) = (Pipeline::new(), TestInput::new());
+        join(pipeline.source(records.source()), hold(live_table(&pipeline, true).1)).discard();
+        assert!(refusal(pipeline).contains("the newest rows would stay"));
+
+        let pipeline = Pipeline::new();
+        let (_rows, both) = live_table(&pipeline, true);
+        join(both.clone(), hold(both)).discard();
+        assert!(TestJob::new(pipeline).is_ok());
+    }
+}
+
+#[test]
+fn unmatched_rows_serve_as_a_table_only_if_they_have_no_time() {
+    for (join, is_timed) in JOINS.into_iter().flat_map(|join| [(join, false), (join, true)]) {
+        let (pipeline, records) = (Pipeline::new(), TestInput::new());
+        let [left, right] = [7, 8].map(|row| {
+            let rows = pipeline.source(sources::iter([row]));
+            if is_timed { rows.timestamps(|row| at(*row)) } else { rows }.key_by(|row| *row)
+        });
+        let table = left.join(right).left_outer().map(|it| it.0);
+        let joined = output(join(pipeline.source(records.source()), table));
+        push(&records, [10]);
+        records.end();
+        if is_timed {
+            assert!(refusal(pipeline).contains("at the end of time"));
+        } else {
+            run_to_end(pipeline);
+            assert_eq!(joined.take(), [(10, Some(7))]);
+        }
+    }
+}

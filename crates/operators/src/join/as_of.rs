@@ -27,6 +27,7 @@ impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
         let sources = table.as_table();
         // The table comes first, so that a record sees a row with its own timestamp.
         let keyed = table.beside(self).attach("as_of_join");
+        keyed.input.exchange.iter().for_each(|exchange| exchange.expect_table(sources.inputs));
         let join =
             Unfinished::new(keyed, "sides have no `inner` or `left_outer`, so their records");
         AsOfJoin { join, sources, max_age: None, is_delete: None }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use highwater_core::Data;
@@ -128,9 +129,15 @@ impl<L: Data, R: Data, A: KeySelector<L>, B: KeySelector<R, Key = A::Key>>
     }
 
     fn emit<M: Rows<L, R>>(self) -> Stream<M::Row> {
-        let Self { join, interval, .. } = self;
+        let Self { mut join, interval, .. } = self;
+        let input = &mut join.keyed.input;
         if interval != UNBOUNDED {
-            join.keyed.input.require_event_time();
+            input.require_event_time();
+        } else if M::IS_OUTER {
+            input.timing.at_end = Some(Arc::clone(&input.node));
+        }
+        if M::IS_OUTER {
+            input.hold_results();
         }
         join.finish(Order::Arrival, move |_| Matcher::<L, R, M>::new(&interval))
     }

@@ -62,7 +62,7 @@ impl<T: Data, S: KeySelector<T>> KeyedInput<T, S> {
             input.require_event_time();
         }
         if order != Order::Arrival && has_event_time {
-            input.timing.ordered_by = Some(Arc::clone(&input.node));
+            input.hold_results();
         }
         input.apply(late, move |build| {
             let is_ordered = match order {

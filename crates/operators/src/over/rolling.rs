@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use highwater_core::plumbing::StateStats;
+use highwater_core::plumbing::{Batch, StateStats};
 use highwater_state::Data;
 use highwater_state::plumbing::{Deadlines, in_words};
 use highwater_time::{BoxError, Timestamp, Watermark};
@@ -154,12 +154,21 @@ impl<K, T: Data, A: Aggregate<T>> KeyedOperator<K, T> for Frames<A> {
     type State = Recent<T, A::Acc>;
     type Out = (T, A::Out);
 
+    const MARKS_PARTIAL: bool = true;
+
     fn descriptor(&self) -> String {
         let frame = match self.frame {
             Frame::Range(range) => in_words(range),
             Frame::Records(count) => format!("{count} records"),
         };
         format!("a rolling aggregate over {frame}, for {}", self.aggregate.describe())
+    }
+
+    fn mark_partial(&self, _: &mut Batch<Self::Out>, until: Timestamp) -> Timestamp {
+        match self.frame {
+            Frame::Range(range) => until.saturating_add(range),
+            Frame::Records(_) => until,
+        }
     }
 
     fn deadline_settings(&self) -> String {

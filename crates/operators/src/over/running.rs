@@ -106,8 +106,7 @@ impl<T: Data, S: KeySelector<T>> Running<T, S> {
         let order =
             chosen.unwrap_or(if needs_order { Order::EventTimeIfAny } else { Order::Arrival });
         let is_strict = order != Order::Arrival;
-        let has_timestamps = records.timing.without_timestamps.is_none();
-        if !needs_order && has_timestamps {
+        if !needs_order {
             records.timing.at_end = Some(Arc::clone(&records.node));
         }
         input.finish(order, move |_| Totals {
@@ -115,7 +114,6 @@ impl<T: Data, S: KeySelector<T>> Running<T, S> {
             emits,
             time_to_live,
             is_strict,
-            has_timestamps,
         })
     }
 }
@@ -131,7 +129,6 @@ pub(crate) struct Totals<A> {
     emits: Emits,
     time_to_live: Option<Duration>,
     is_strict: bool,
-    has_timestamps: bool,
 }
 
 pub(crate) struct Total<V> {
@@ -255,14 +252,7 @@ impl<K: Key, T, A: Aggregate<T>> KeyedOperator<K, T> for Totals<A> {
         let expiry = self.expiry(total);
         if let Some(due) = total.due.take_if(|due| cx.has_passed(expiry.min(*due))) {
             let result = (cx.key.clone(), self.aggregate.finish(&total.acc)?);
-            // Rows without a time are valid from the beginning, if they serve as a table.
-            let is_timeless = due.min(expiry) == Timestamp::MAX
-                && !self.has_timestamps
-                && cx.time.floor == Timestamp::MIN;
-            cx.out.push(
-                if is_timeless { Timestamp::MIN } else { due.min(expiry).max(cx.time.floor) },
-                result,
-            );
+            cx.out.push(due.min(expiry).max(cx.time.floor), result);
         }
         match cx.has_passed(expiry) {
             true => *state = None,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
+use highwater_core::plumbing::Batch;
 use highwater_state::Data;
 use highwater_time::{BoxError, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -199,9 +200,14 @@ impl<K, T: Data> KeyedOperator<K, T> for Matcher<T> {
     type Out = Either<Match<T>, Match<T>>;
 
     const EMITS_AT_DEADLINES: bool = true;
+    const MARKS_PARTIAL: bool = true;
 
     fn descriptor(&self) -> String {
         self.steps.descriptor()
+    }
+
+    fn mark_partial(&self, _: &mut Batch<Self::Out>, until: Timestamp) -> Timestamp {
+        until.saturating_add(self.steps.within.unwrap_or_default())
     }
 
     fn is_strict(&self) -> bool {

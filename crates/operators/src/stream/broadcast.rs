@@ -95,11 +95,13 @@ impl<T: Data> Stream<T> {
         let ordered = updates.apply(None, |build| Sort::new(Arc::new(|_: &U| ()), true, build));
         let both = ordered.map(Either::Left).union(self.map(Either::Right));
 
-        let input = both.attach("join_broadcast");
+        let mut input = both.attach("join_broadcast");
+        input.hold_results();
         input.node.lend_id(&updates.node, "updates");
         sources.check(&input);
         let node = Arc::clone(&input.node);
         let input = input.exchange(&node, Placement::EveryWorker, |build| ToAll(build.place().0));
+        input.exchange.iter().for_each(|exchange| exchange.expect_table(1));
         let (f, initial) = (Arc::new(f), Arc::new(Mutex::new(initial)));
         input.across_processes(Placement::EveryWorker).apply(None, move |build| {
             Joiner::new(initial.lock().clone(), Arc::clone(&apply), Arc::clone(&f), build)

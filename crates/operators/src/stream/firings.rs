@@ -3,9 +3,10 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use highwater_core::plumbing::{Batch, Flow, Inlet, Port, Signal, Step};
-use highwater_time::{BoxError, Progress, Watermark};
+use highwater_core::plumbing::{Port, Signal};
+use highwater_time::{Progress, Watermark};
 
+use super::adjusted::adjust;
 use super::{Input, Repeats, Stream};
 
 impl<T: Send + 'static> Stream<T> {
@@ -41,35 +42,15 @@ impl<T: Send + 'static> Input<T> {
 }
 
 fn delay<T: Send + 'static>(ports: &mut [Port<T>], by: Duration) {
-    for port in ports.iter_mut().filter(|_| !by.is_zero()) {
-        let next = Port::default();
-        std::mem::replace(port, next.clone())
-            .connect(move |build| Box::new(Delayed { by, next: next.build(build) }));
+    if by.is_zero() {
+        return;
     }
-}
-
-/// Lowers each watermark.
-struct Delayed<T> {
-    by: Duration,
-    next: Box<dyn Inlet<T>>,
-}
-
-impl<T> Inlet<T> for Delayed<T> {
-    fn deliver(&mut self, batch: &mut Batch<T>, mut signal: Option<Signal>) {
-        if let Some(Signal::Progress(progress) | Signal::Restored(progress)) = &mut signal
+    adjust(ports, move |_, signal| {
+        if let Some(Signal::Progress(progress) | Signal::Restored(progress)) = signal
             && let Progress { watermark: Some(watermark), .. } = progress
             && let Some(time) = watermark.timestamp()
         {
-            *watermark = Watermark::at(time.saturating_sub(self.by));
+            *watermark = Watermark::at(time.saturating_sub(by));
         }
-        self.next.deliver(batch, signal);
-    }
-
-    fn drain(&mut self, step: &mut Step<'_>) -> Result<Flow, BoxError> {
-        self.next.drain(step)
-    }
-
-    fn flush(&mut self, step: &mut Step<'_>) -> Result<(), BoxError> {
-        self.next.flush(step)
-    }
+    });
 }

@@ -7,6 +7,7 @@ mod transform;
 mod sinks;
 mod split;
 
+mod adjusted;
 mod async_map;
 mod broadcast;
 mod firings;
@@ -219,6 +220,11 @@ impl<T: Send + 'static> Input<T> {
         }
     }
 
+    /// For an operator whose results wait for the watermark.
+    pub fn hold_results(&mut self) {
+        self.timing.held_by = Some(Arc::clone(&self.node));
+    }
+
     /// For a window, which would add up every firing of an earlier one.
     pub fn refuse_repeats(&mut self) {
         if let Some(Repeats { window, cure, .. }) = self.timing.repeats.take() {
@@ -260,9 +266,9 @@ impl<T: Send + 'static> Input<T> {
     ) -> Input<U> {
         let Self { graph, node, mut timing, ports, .. } = self;
         let (exchange, merged) = graph.exchange(&node, routing, placement);
-        for port in ports {
+        for (input, port) in ports.into_iter().enumerate() {
             let (exchange, router) = (Arc::clone(&exchange), maker());
-            port.connect(move |build| exchange.sender(router(build), build));
+            port.connect(move |build| exchange.sender(input, router(build), build));
         }
         (timing.repeats, timing.next_window) = (timing.repeats.map(Repeats::mixed), None);
         timing.are_sessions = false;

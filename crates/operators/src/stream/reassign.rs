@@ -25,6 +25,7 @@ impl<T: Send + 'static> Stream<T> {
         let mut input = self.attach("reassign_timestamps");
         let had_timestamps = input.timing.without_timestamps.take().is_none();
         input.timing.without_watermarks = Some(Arc::clone(&input.node));
+        input.timing.at_end = None;
         let time = Arc::new(time);
         input.apply(None, move |build| {
             let is_on = build.settings.time == TimeCharacteristic::Event;

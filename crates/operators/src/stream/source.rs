@@ -27,6 +27,7 @@ impl<T: Send + 'static> Stream<T> {
             graph.refuse_with_checkpoints(&node, problem);
         }
         let timing = Timing {
+            sources: [node.index].into(),
             live_sources: Vec::from_iter(
                 source.is_live().then(|| (Arc::clone(&node), source.has_watermarks())),
             ),

@@ -1,20 +1,28 @@
 //! What a join asks of a stream that serves as its table.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use highwater_core::plumbing::Node;
+use highwater_time::Timestamp;
 
+use super::adjusted::adjust;
 use super::{Input, Stream};
 
 pub(crate) struct TableSources {
     /// One that could hold the join back for ever.
     pub stalling: Option<Arc<Node>>,
     pub has_timestamps: bool,
-    /// Why records would miss rows.
-    problem: Option<String>,
+    /// How many inputs of the next exchange it makes.
+    pub inputs: usize,
+    all: BTreeSet<usize>,
+    /// An operator that would keep the newest rows while the table is idle.
+    held_by: Option<Arc<Node>>,
+    /// One whose rows would come after every record.
+    at_end: Option<Arc<Node>>,
 }
 
-impl<T> Stream<T> {
+impl<T: Send + 'static> Stream<T> {
     /// A table that will end needs no time: its rows count from the beginning, and the join waits
     /// for its end.
     pub(crate) fn as_table(&mut self) -> TableSources {
@@ -23,17 +31,26 @@ impl<T> Stream<T> {
         if timing.live_sources.is_empty() {
             (timing.without_timestamps, timing.without_watermarks) = (None, None);
         }
+        if !has_timestamps {
+            // Such as totals and unmatched rows, which the end of their input has brought out.
+            adjust(&mut self.ports, |rows, _| {
+                let at_end = rows.iter_mut().filter(|(ts, _)| *ts == Timestamp::MAX);
+                at_end.for_each(|(ts, _)| *ts = Timestamp::MIN);
+            });
+        }
         // A row replaces the one before, so an early result does no harm.
         timing.repeats = None;
         timing.live_sources.iter().for_each(|(source, _)| source.feed_table());
         let stalling = timing.live_sources.iter().find(|(_, lets_go)| !lets_go);
-        let may_idle = timing.live_sources.iter().any(|(_, lets_go)| *lets_go);
-        let held = timing.ordered_by.as_ref().filter(|_| may_idle).map(|node| format!(
-"once its table is idle, the newest rows would stay in {node}; call `in_arrival_order` before that operator"));
-        let too_late = timing.at_end.as_ref().map(|node| format!(
-"the rows of its table come from {node} at the end of time, after every record; leave out `at_end`, or the table's `timestamps`"));
-        let stalling = stalling.map(|(source, _)| Arc::clone(source));
-        TableSources { stalling, has_timestamps, problem: too_late.or(held) }
+        let may_idle = stalling.is_none() && !timing.live_sources.is_empty();
+        TableSources {
+            stalling: stalling.map(|(source, _)| Arc::clone(source)),
+            has_timestamps,
+            inputs: self.ports.len(),
+            all: timing.sources.clone(),
+            held_by: timing.held_by.clone().filter(|_| may_idle),
+            at_end: timing.at_end.take().filter(|_| has_timestamps),
+        }
     }
 }
 
@@ -44,7 +61,20 @@ impl TableSources {
         let on_the_clock = "on the wall clock it would look into a table that is still loading; \
                             use event time";
         input.graph.refuse_on_the_clock(&input.node, on_the_clock.into());
-        self.problem.into_iter().for_each(|problem| input.refuse(problem));
+        if let Some(node) = self.at_end {
+            input.refuse(format!(
+                "rows of its table come from {node} at the end of time, after every record; leave \
+                 out the table's `timestamps`, or have that operator emit them sooner"
+            ));
+        }
+        // Records from the table's own sources are idle when it is.
+        if let Some(node) = self.held_by.filter(|_| self.all != input.timing.sources) {
+            input.refuse(format!(
+                "once its table is idle, the newest rows would stay in {node}; call \
+                 `in_arrival_order` before a keyed function or running aggregate, or else give the \
+                 table watermarks without `with_idleness` and call `wait_for_table`"
+            ));
+        }
         if let Some(source) = self.stalling {
             input.refuse(format!(
                 "while its table from {source} has no change, every record would wait; add \

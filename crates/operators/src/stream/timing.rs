@@ -1,5 +1,6 @@
 //! Whether a stream can be used in event time.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -19,14 +20,16 @@ pub(crate) struct Timing {
     /// Whether in a cluster all its records are in process 0.
     pub is_gathered: bool,
     pub repeats: Option<Repeats>,
+    /// The numbers of all its sources' nodes.
+    pub sources: BTreeSet<usize>,
     /// The sources that may be quiet for long, each with whether others then stop waiting for it.
     pub live_sources: Vec<(Arc<Node>, bool)>,
     /// For the results of fixed windows, until they are mixed with others.
     pub next_window: Option<NextWindow>,
     /// Whether they are the results of sessions, of which each replaces those that it contains.
     pub are_sessions: bool,
-    /// One that holds records until the watermark has passed them.
-    pub ordered_by: Option<Arc<Node>>,
+    /// One that holds records or results until the watermark has passed them.
+    pub held_by: Option<Arc<Node>>,
     /// One whose results come at the end of time.
     pub at_end: Option<Arc<Node>>,
 }
@@ -57,10 +60,11 @@ impl Timing {
             is_windowed: self.is_windowed && other.is_windowed,
             is_gathered: self.is_gathered && other.is_gathered,
             repeats: self.repeats.or_else(|| other.repeats.clone()).map(Repeats::mixed),
+            sources: &self.sources | &other.sources,
             live_sources: [&self.live_sources[..], &other.live_sources].concat(),
             next_window: None,
             are_sessions: false,
-            ordered_by: self.ordered_by.or_else(|| other.ordered_by.clone()),
+            held_by: self.held_by.or_else(|| other.held_by.clone()),
             at_end: self.at_end.or_else(|| other.at_end.clone()),
             late_from: self.late_from.or_else(|| other.late_from.clone()),
             without_timestamps: self

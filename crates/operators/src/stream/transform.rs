@@ -124,7 +124,8 @@ impl<T: Data> Stream<T> {
         self,
         tie_break: impl Fn(&T) -> K + Send + Sync + 'static,
     ) -> Self {
-        let input = self.attach("sort_by_time");
+        let mut input = self.attach("sort_by_time");
+        input.hold_results();
         input.require_event_time();
         let tie_break = Arc::new(tie_break);
         let input = input

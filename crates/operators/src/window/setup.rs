@@ -50,6 +50,7 @@ impl<T: Data, S: KeySelector<T>> Setup<T, S> {
     ) -> (KeyedInput<T, S>, Option<Port<T>>, impl Fn() -> Parts<A> + Clone + Send + 'static) {
         let Self { mut keyed, late, rules } = self;
         rules.problem().into_iter().for_each(|problem| keyed.input.refuse(problem));
+        keyed.input.hold_results();
         let wants_final = Arc::new(AtomicBool::new(rules.marks_final));
         keyed.input.timing.repeats = (rules.has_early_results()
             || rules.has_trigger

@@ -153,10 +153,6 @@ impl<T: Data, S: KeySelector<T>, O: KeyedOperator<S::Key, T>> Operator for Keyed
         O::MARKS_PARTIAL
     }
 
-    fn sends_interims(&self) -> bool {
-        O::EMITS_AT_DEADLINES
-    }
-
     fn process(
         &mut self,
         input: &mut Batch<S::Routed>,

@@ -1,5 +1,6 @@
 //! The operator that keeps an accumulator for each of a key's windows.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,7 +36,12 @@ pub(super) struct KeyWindows<V, S> {
     open: Timeline<Window<V, S>>,
     /// Kept for the allowed lateness.
     fired: Timeline<Window<V, S>>,
+    #[serde(skip)]
+    timers: Timers,
 }
+
+/// The timers of a key's open windows, each with its window's last instant and start.
+type Timers = BTreeSet<(Timestamp, Timestamp, Timestamp)>;
 
 #[derive(Serialize, Deserialize)]
 struct Window<V, S> {
@@ -58,6 +64,15 @@ impl<V, S> Timed for Window<V, S> {
 }
 
 impl<V, S: Default> Window<V, S> {
+    fn timer_entry(&self) -> Option<(Timestamp, Timestamp, Timestamp)> {
+        self.timer.map(|time| (time, self.span.last, self.span.start))
+    }
+
+    fn take_timer(&mut self, timers: &mut Timers) {
+        self.timer_entry().into_iter().for_each(|entry| _ = timers.remove(&entry));
+        self.timer = None;
+    }
+
     fn new(span: Span) -> Self {
         let (acc, trigger, timer, uncounted, has_changed, is_reopened) = Default::default();
         Self { span, acc, trigger, timer, uncounted, has_changed, is_reopened }
@@ -111,7 +126,7 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
     /// Calls the trigger, and does what it says.
     fn ask<K: Key>(
         &self,
-        window: &mut Own<T, A, Tr>,
+        (window, timers): (&mut Own<T, A, Tr>, &mut Timers),
         (ts, fires): (Timestamp, bool),
         cx: &mut Cx<'_, K, T, A>,
         call: impl FnOnce(&mut Tr::State, &mut TriggerContext),
@@ -119,7 +134,16 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
         let (bounds, timer) = (window.span.start..self.end(window.span), window.timer);
         let mut said = TriggerContext { window: bounds, ts, timer, fires, purges: false };
         call(&mut window.trigger, &mut said);
-        window.timer = said.timer.filter(|&time| time < window.span.last);
+        if said.timer != timer {
+            window.take_timer(timers);
+            window.timer = said.timer.filter(|&time| time < window.span.last);
+            timers.extend(window.timer_entry());
+        }
+        if said.purges && self.parts.rules.marks_final {
+            return Err("its trigger has purged a window, so no result is final and whole; call \
+                        `each_firing` in place of `final_results` or `mark_final`, or do not purge"
+                .into());
+        }
         if said.fires {
             self.emit(window, Firing::Early, cx)?;
         }
@@ -145,6 +169,7 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
         let (aggregate, mut merged) = (&*self.parts.aggregate, None::<Own<T, A, Tr>>);
         for (windows, has_fired) in [(&mut all.fired, true), (&mut all.open, false)] {
             while let Some(next) = windows.take_from(span.start, |it| it.span.start <= span.last) {
+                next.timer_entry().into_iter().for_each(|entry| _ = all.timers.remove(&entry));
                 span = Span {
                     start: span.start.min(next.span.start),
                     last: span.last.max(next.span.last),
@@ -161,8 +186,13 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
                 first.is_reopened |= is_reopened;
             }
         }
-        let windows = if watermark.has_passed(span.last) { &mut all.fired } else { &mut all.open };
-        windows.insert(Window { span, ..merged.unwrap_or_else(|| Window::new(span)) });
+        let window = Window { span, ..merged.unwrap_or_else(|| Window::new(span)) };
+        if watermark.has_passed(span.last) {
+            all.fired.insert(window);
+        } else {
+            all.timers.extend(window.timer_entry());
+            all.open.insert(window);
+        }
         Some(span)
     }
 
@@ -195,7 +225,9 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
         window.uncounted = window.uncounted.saturating_add(1);
         let is_due = self.parts.rules.early_records.is_some_and(|every| window.uncounted >= every);
         window.uncounted *= u32::from(!is_due);
-        self.ask(window, (ts, is_due), cx, |state, cx| self.trigger.on_record(state, record, cx))?;
+        self.ask((window, &mut all.timers), (ts, is_due), cx, |state, cx| {
+            self.trigger.on_record(state, record, cx)
+        })?;
         Ok(true)
     }
 
@@ -205,16 +237,16 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
         state: &mut Option<State<T, A, Tr>>,
         cx: &mut Cx<'_, K, T, A>,
     ) -> Result<(), BoxError> {
-        let Some(KeyWindows { progress, open, fired }) = state else { return Ok(()) };
+        let Some(KeyWindows { progress, open, fired, timers }) = state else { return Ok(()) };
         let (rules, watermark) = (&self.parts.rules, self.watermark(*progress, cx.time.watermark));
-        let next_timer = |open: &Timeline<Own<T, A, Tr>>| {
-            let has_timers = rules.has_trigger && watermark < Watermark::END;
-            has_timers.then(|| open.iter().filter_map(|it| it.timer).min()).flatten()
-        };
+        if watermark == Watermark::END {
+            timers.clear();
+        }
         loop {
-            let timer = next_timer(open).filter(|&time| watermark.has_passed(time));
+            let timer = timers.first().copied().filter(|&(time, ..)| watermark.has_passed(time));
             let is_due = |it: &Own<T, A, Tr>| {
-                watermark.has_passed(it.span.last) && timer.is_none_or(|time| it.span.last < time)
+                watermark.has_passed(it.span.last)
+                    && timer.is_none_or(|(time, ..)| it.span.last < time)
             };
             if let Some(window) = open.take_first_if(is_due) {
                 let firing = if window.is_reopened { Firing::Update } else { rules.on_time() };
@@ -222,11 +254,14 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
                 fired.insert(window);
                 continue;
             }
-            let mut all = open.range_mut(Timestamp::MIN, Timestamp::MAX);
-            let due = timer.and_then(|time| Some((time, all.find(|it| it.timer == Some(time))?)));
-            let Some((time, window)) = due else { break };
-            window.timer = None;
-            self.ask(window, (time, false), cx, |state, cx| self.trigger.on_timer(state, cx))?;
+            let Some((time, last, start)) = timer else { break };
+            let Some(window) = open.range_mut(last, last).find(|it| it.span.start == start) else {
+                break;
+            };
+            window.take_timer(timers);
+            self.ask((window, timers), (time, false), cx, |state, cx| {
+                self.trigger.on_timer(state, cx)
+            })?;
             if let Some(next) = window.timer.filter(|&next| next <= time) {
                 let problem = "set a later one";
                 return Err(
@@ -246,7 +281,7 @@ impl<T: 'static, A: Aggregate<T>, Tr: Trigger<T>> CustomWindows<T, A, Tr> {
         ];
         // The key's watermark is needed until the stream's has caught up with it.
         let own = Some(*progress).filter(|&time| cx.time.watermark < Watermark::at(time));
-        let next = ends.into_iter().chain([next_timer(open)]).flatten().min();
+        let next = ends.into_iter().chain([timers.first().map(|&(time, ..)| time)]).flatten().min();
         let delayed = |time: Timestamp| {
             if time < *progress { time.saturating_sub(self.timeout()) } else { time }
         };
@@ -290,6 +325,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, Tr: Trigger<T>> KeyedOperator<K, T>
             progress: Timestamp::MIN,
             open: Timeline::default(),
             fired: Timeline::default(),
+            timers: Timers::new(),
         });
         let watermark = self.watermark(all.progress, cx.time.watermark);
         let mut spans = std::mem::take(&mut self.spans);
@@ -336,6 +372,7 @@ impl<K: Key, T: 'static, A: Aggregate<T>, Tr: Trigger<T>> KeyedOperator<K, T>
     }
 
     fn restored(&mut self, all: &mut Self::State, now: Timestamp) -> Deadlines {
+        all.timers = all.open.iter().filter_map(Window::timer_entry).collect();
         let clock = self.early.next_round(now).filter(|_| all.open.iter().any(|it| it.has_changed));
         Deadlines { event: Some(Timestamp::MIN), clock }
     }

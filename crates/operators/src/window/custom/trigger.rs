@@ -69,7 +69,8 @@ impl TriggerContext {
     }
 
     /// Fires, and then empties the window. Its later results cover only later records, and it has
-    /// none at its end if it is empty then.
+    /// none at its end if it is empty then. No result is then final, so a job that asks for
+    /// [those](crate::Stream::final_results) fails.
     pub fn fire_and_purge(&mut self) {
         (self.fires, self.purges) = (true, true);
     }

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use highwater_core::plumbing::Batch;
 use highwater_state::{Data, Key, stored_as_tuple};
 use highwater_time::{BoxError, Timestamp};
 
 use crate::Stream;
 use crate::keyed::{Context, KeyedOperator, Order, Unfinished};
 use crate::stream::NextWindow;
+use crate::window::result::mark_partial;
 use crate::window::{Firing, WindowResult};
 
 /// # The results of windows
@@ -90,9 +92,15 @@ where
     type Out = WindowResult<K, V>;
 
     const FANS_OUT: bool = false;
+    const MARKS_PARTIAL: bool = true;
 
     fn descriptor(&self) -> String {
         "results for empty windows".into()
+    }
+
+    /// A window may look empty only because its records were missed.
+    fn mark_partial(&self, results: &mut Batch<Self::Out>, until: Timestamp) -> Timestamp {
+        mark_partial(results, |window| just_before(window.end) <= until).max(until)
     }
 
     fn on_record(
