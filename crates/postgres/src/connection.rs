@@ -3,6 +3,7 @@
 use std::error::Error as _;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -63,6 +64,26 @@ impl Connection {
         Ok((config, MakeTlsConnector::new(tls.build()?)))
     }
 
+    /// On a thread, since the client's own timeout does not cover a server that accepts and stays silent.
+    fn connect(
+        &self,
+        gives_up: impl Fn() -> bool,
+    ) -> Result<Result<Client, postgres::Error>, BoxError> {
+        let ((config, tls), (sender, outcome)) = (self.settings()?, mpsc::channel());
+        thread::Builder::new()
+            .name("highwater-postgres".into())
+            .spawn(move || _ = sender.send(config.connect(tls)))?;
+        loop {
+            match outcome.recv_timeout(PAUSE) {
+                Ok(connected) => return Ok(connected),
+                Err(RecvTimeoutError::Timeout) if !gives_up() => {}
+                Err(_) => {
+                    return Err("the server does not answer; check its address and port".into());
+                }
+            }
+        }
+    }
+
     /// Does `work` until it succeeds, or fails in a way that waiting cannot mend.
     pub fn run<R>(
         &mut self,
@@ -70,10 +91,13 @@ impl Connection {
         mut work: impl FnMut(&mut Client) -> Result<R, postgres::Error>,
     ) -> Result<R, BoxError> {
         let (started, mut has_warned) = (Instant::now(), false);
+        let gives_up = |has_connected: bool| {
+            !has_connected && started.elapsed() > FIRST_CONTACT || cancellation.is_cancelled()
+        };
         loop {
             let client = match self.client.take() {
                 Some(client) => Ok(client),
-                None => self.settings().map(|(config, tls)| config.connect(tls))?,
+                None => self.connect(|| gives_up(self.has_connected))?,
             };
             self.has_connected |= client.is_ok();
             let error = match client.and_then(|mut client| Ok((work(&mut client)?, client))) {
@@ -83,8 +107,9 @@ impl Connection {
                 }
                 Err(error) => error,
             };
-            let gives_up = !self.has_connected && started.elapsed() > FIRST_CONTACT;
-            if !is_passing(&error) || gives_up || cancellation.is_cancelled() {
+            // A server that goes down can cut a handshake short.
+            let may_pass = is_passing(&error) || self.has_connected && is_of_tls(&error);
+            if !may_pass || gives_up(self.has_connected) {
                 return Err(describe(&error).into());
             }
             if !std::mem::replace(&mut has_warned, true) {
@@ -114,14 +139,21 @@ fn is_passing(error: &postgres::Error) -> bool {
     }
 }
 
+fn is_of_tls(error: &postgres::Error) -> bool {
+    error.code().is_none() && error.to_string().contains("TLS")
+}
+
 fn describe(error: &postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(refusal), _) if *refusal.code() == SqlState::INVALID_COLUMN_REFERENCE => format!(
             "{}; give the table a primary key or a unique index on the key's columns",
             refusal.message()
         ),
-        (Some(refusal), _) => refusal.message().into(),
-        (None, Some(cause)) if error.to_string().contains("TLS") => format!(
+        (Some(refusal), _) => match refusal.detail() {
+            Some(detail) => format!("{}: {}", refusal.message(), detail.escape_debug()),
+            None => refusal.message().into(),
+        },
+        (None, Some(cause)) if is_of_tls(error) => format!(
             "{error}: {cause}; name the server's authority with `root_certificate`, or add sslmode=disable for a \
              network that you trust"
         ),

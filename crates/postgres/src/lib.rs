@@ -3,6 +3,7 @@
 #![cfg(feature = "client")]
 
 mod connection;
+mod round;
 mod row;
 mod sink;
 mod statements;

@@ -1,7 +1,7 @@
 //! Upserts and deletes by key.
 //!
 //! A round's changes are kept in the checkpoint, and applied once that is durable. A restart applies
-//! them again, which changes nothing, so the database needs no table of ours.
+//! them again, so the database needs no table of ours.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,14 +9,13 @@ use std::{fmt, mem};
 
 use highwater_core::{Sink, SinkContext, TwoPhaseSink};
 use highwater_time::BoxError;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::connection::Connection;
-use crate::row::row_of;
+use crate::round::{Batch, Round};
+use crate::row::{ByteColumns, row_of};
 use crate::statements::{self, quoted};
-
-const STATEMENT_ROWS: usize = 5_000;
 
 /// A sink that keeps one row for each key in a table that exists.
 ///
@@ -31,18 +30,10 @@ pub struct PostgresSink<T> {
     table: String,
     /// Its name in SQL, once it has been found.
     found: String,
-    byte_columns: Vec<String>,
+    byte_columns: ByteColumns,
     key: Vec<String>,
     is_delete: Box<dyn Fn(&T) -> bool + Send>,
-    changes: Changes,
-}
-
-/// Changes that follow one another and have the same columns. The names are stored.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Batch {
-    columns: Vec<String>,
-    rows: Vec<String>,
-    deletes: Vec<bool>,
+    round: Round,
 }
 
 type Changes = Vec<Batch>;
@@ -59,10 +50,10 @@ impl<T> PostgresSink<T> {
             connection: Connection::new(address.into()),
             table: table.into(),
             found: String::new(),
-            byte_columns: Vec::new(),
+            byte_columns: ByteColumns::default(),
             key: key.into_iter().map(Into::into).collect(),
             is_delete: Box::new(|_| false),
-            changes: Changes::default(),
+            round: Round::default(),
         }
     }
 
@@ -95,7 +86,13 @@ impl<T> PostgresSink<T> {
         let row = row.ok_or_else(|| {
             self.failed("there is no such table; create it, or check its letter case")
         })?;
-        (self.found, self.byte_columns) = (row.try_get(0)?, row.try_get(1)?);
+        if row.try_get(3)? {
+            return Err(
+                self.failed("its transactions are read-only; connect as a role that may write")
+            );
+        }
+        self.found = row.try_get(0)?;
+        self.byte_columns = ByteColumns { single: row.try_get(1)?, arrays: row.try_get(2)? };
         Ok(())
     }
 
@@ -109,17 +106,8 @@ impl<T> PostgresSink<T> {
             return Err(self
                 .failed(format_args!("a record has no value for {name:?}, which is in the key")));
         }
-        let last = self
-            .changes
-            .pop_if(|it| it.rows.len() < STATEMENT_ROWS && it.columns.iter().eq(row.keys()));
-        let mut batch = last.unwrap_or_else(|| Batch {
-            columns: row.keys().cloned().collect(),
-            rows: Vec::new(),
-            deletes: Vec::new(),
-        });
-        batch.rows.push(serde_json::to_string(&row)?);
-        batch.deletes.push((self.is_delete)(record));
-        self.changes.push(batch);
+        let key = serde_json::to_string(&Vec::from_iter(self.key.iter().map(|name| &row[name])))?;
+        self.round.add(key, row, (self.is_delete)(record));
         Ok(())
     }
 
@@ -135,10 +123,12 @@ impl<T> PostgresSink<T> {
         let applied = self.connection.run(&cx.cancellation(), |client| {
             let mut transaction = client.transaction()?;
             for Batch { columns, rows, deletes } in changes {
-                transaction.execute(
-                    &statements::apply(&self.found, &self.key, columns),
-                    &[rows, deletes],
-                )?;
+                let [delete, upsert] = statements::apply(&self.found, &self.key, columns);
+                // First, since a new row may take a unique value from one that goes.
+                if deletes.contains(&true) {
+                    transaction.execute(&delete, &[rows, deletes])?;
+                }
+                transaction.execute(&upsert, &[rows, deletes])?;
             }
             transaction.batch_execute("SET CONSTRAINTS ALL IMMEDIATE")?;
             if commits { transaction.commit() } else { transaction.rollback() }
@@ -154,11 +144,11 @@ impl<T: Serialize + 'static> Sink<T> for PostgresSink<T> {
 
     fn write(&mut self, record: T, cx: &SinkContext<'_>) -> Result<(), BoxError> {
         self.add(&record)?;
-        if self.changes.len() < 2 { Ok(()) } else { self.flush(cx) }
+        if self.round.batches.len() < 2 { Ok(()) } else { self.flush(cx) }
     }
 
     fn flush(&mut self, cx: &SinkContext<'_>) -> Result<(), BoxError> {
-        let changes = mem::take(&mut self.changes);
+        let changes = self.round.take();
         self.apply(&changes, true, cx)
     }
 }
@@ -176,7 +166,7 @@ impl<T: Serialize + 'static> TwoPhaseSink<T> for PostgresSink<T> {
     }
 
     fn prepare(&mut self, cx: &SinkContext<'_>) -> Result<Changes, BoxError> {
-        let changes = mem::take(&mut self.changes);
+        let changes = self.round.take();
         // A row that the table refuses must not get into a checkpoint, or every restart would fail on it.
         self.apply(&changes, false, cx)?;
         Ok(changes)

@@ -166,3 +166,61 @@ fn a_record_sets_only_its_own_columns_with_bytes_and_infinities_as_they_are() {
     let row = connect().query_one("SELECT b, f FROM mixed", &[]).unwrap();
     assert_eq!((row.get(0), row.get(1)), (vec![1_u8, 255], f64::NEG_INFINITY));
 }
+
+#[test]
+fn unique_values_may_move_between_keys_and_a_round_can_be_applied_again() {
+    #[derive(Clone, Serialize)]
+    struct User {
+        k: i32,
+        mail: Option<String>,
+    }
+    let (_shared, storage) = (SERVER.read().unwrap(), TestStorage::new());
+    let table = "CREATE TABLE users (k int PRIMARY KEY, mail text UNIQUE); \
+                 INSERT INTO users VALUES (-1, 'z'), (-2, 'w')";
+    connect().batch_execute(table).unwrap();
+    let user = |k, mail: &str| User { k, mail: Some(mail.into()) };
+    let mut all =
+        vec![user(1, "x"), User { k: -1, mail: None }, user(-3, "z"), user(-2, "v"), user(-4, "w")];
+    all.extend((3..5_003).map(|k| user(k, &k.to_string())).chain([user(1, "y"), user(2, "x")]));
+    for _ in 0..2 {
+        let pipeline = Pipeline::new().workers(1).checkpoints(storage.checkpoints());
+        let sink =
+            PostgresSink::new(address(), "users", ["k"]).delete_if(|it: &User| it.mail.is_none());
+        pipeline.source(sources::iter(all.clone())).id("in").sink_exactly_once(sink).id("out");
+        TestJob::new(pipeline).unwrap().poll().unwrap();
+    }
+    let query = "SELECT string_agg(mail, '' ORDER BY k) FROM users WHERE k < 3";
+    assert_eq!(connect().query_one(query, &[]).unwrap().get::<_, &str>(0), "wzvyx");
+}
+
+#[test]
+fn short_floats_and_bytes_in_domains_and_arrays_keep_their_values() {
+    #[derive(Serialize)]
+    struct Odd {
+        k: i32,
+        price: f32,
+        one: Vec<u8>,
+        many: Vec<Vec<u8>>,
+    }
+    let (_shared, pipeline) = (SERVER.read().unwrap(), Pipeline::new().workers(1));
+    let table = "CREATE DOMAIN blob AS bytea; CREATE TABLE odd \
+        (k int PRIMARY KEY GENERATED ALWAYS AS IDENTITY, price numeric, one blob, many bytea[])";
+    connect().batch_execute(table).unwrap();
+    let odd = Odd { k: 1, price: 0.1, one: vec![1, 2], many: vec![vec![3], vec![]] };
+    pipeline.source(sources::iter([odd])).sink(PostgresSink::new(address(), "odd", ["k"]));
+    TestJob::new(pipeline).unwrap().poll().unwrap();
+    let row = connect().query_one("SELECT price::text, one::bytea, many FROM odd", &[]).unwrap();
+    assert_eq!(
+        (row.get(0), row.get(1), row.get(2)),
+        ("0.1", vec![1_u8, 2], vec![vec![3_u8], vec![]])
+    );
+}
+
+#[test]
+fn a_read_only_session_is_refused_at_the_start() {
+    let _shared = SERVER.read().unwrap();
+    create("frozen");
+    let address = format!("{}?options=-c%20default_transaction_read_only%3Don", address());
+    let error = write(Vec::new(), PostgresSink::new(address, "frozen", KEY)).unwrap_err();
+    assert!(error.contains("read-only"), "{error}");
+}
