@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::Date32Type;
 use arrow_array::{Array, RecordBatch, make_array};
 use arrow_schema::{DataType, Schema};
 use highwater_formats::codec::{Value, find_column};
@@ -90,23 +92,62 @@ impl<T: DeserializeOwned> Rows<T> for Typed<T> {
 
     fn decode(&self, batch: &RecordBatch, take: Take<'_, T>) -> Result<(), BoxError> {
         let batch = self.adapt(batch)?;
-        for row in serde_arrow::Deserializer::from_record_batch(&batch)?.iter() {
+        let rows = serde_arrow::Deserializer::from_record_batch(&batch).map_err(|why| {
+            let columns = batch.schema_ref().fields().iter();
+            let types = Vec::from_iter(columns.map(|it| format!("{}: {}", it.name(), it.data_type())));
+            format!("a column's type cannot be read ({why}); leave its field out, or convert it. The types are {types:?}")
+        })?;
+        let dates = Vec::from_iter(batch.columns().iter().filter(|it| has_dates(it.data_type())));
+        for (index, row) in rows.iter().enumerate() {
+            if dates.iter().any(|column| has_wild_date(column, index)) {
+                take(Err("a date is infinite, or beyond the calendar".into()));
+                continue;
+            }
             take(match T::deserialize(row) {
                 Ok(record) => Ok(record),
                 // Only serde knows which fields have a default.
-                Err(why) => match why.message().split_once("missing field `") {
-                    Some((_, name)) => {
-                        return Err(no_column(batch.schema_ref(), name.trim_end_matches('`')));
+                Err(why) => {
+                    match why.message().split_once("missing field `") {
+                        // Not where the message only quotes a cell.
+                        Some((before, name)) if !before.contains(['`', '"']) => {
+                            let name = name.trim_end_matches('`');
+                            return Err(format!("no column {name:?}; check its spelling, or make the field an `Option`").into());
+                        }
+                        None if why.message().contains("does not implement") => {
+                            return Err(format!("a column's type does not fit its field ({why}); change the field's type, and read a date or a decimal as a `String`").into());
+                        }
+                        _ => Err(why.to_string().into()),
                     }
-                    None if why.message().contains("does not implement") => {
-                        return Err(format!("a column's type does not fit its field ({why}); change the field's type, and read a date or a decimal as a `String`").into());
-                    }
-                    None => Err(why.to_string().into()),
-                },
+                }
             });
         }
         Ok(())
     }
+}
+
+fn has_dates(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().any(|it| has_dates(it.data_type())),
+        DataType::List(field) | DataType::Map(field, _) => has_dates(field.data_type()),
+        other => *other == DataType::Date32,
+    }
+}
+
+/// serde_arrow panics on one.
+fn has_wild_date(cells: &dyn Array, row: usize) -> bool {
+    let has_any = |cells: &dyn Array| (0..cells.len()).any(|row| has_wild_date(cells, row));
+    cells.is_valid(row)
+        && match cells.data_type() {
+            DataType::Date32 => {
+                cells.as_primitive::<Date32Type>().value(row).unsigned_abs() > 90_000_000
+            }
+            DataType::Struct(_) => {
+                cells.as_struct().columns().iter().any(|it| has_wild_date(it, row))
+            }
+            DataType::List(_) => has_any(&cells.as_list::<i32>().value(row)),
+            DataType::Map(..) => has_any(&cells.as_map().value(row)),
+            _ => false,
+        }
 }
 
 pub(crate) struct Named<F, const N: usize> {

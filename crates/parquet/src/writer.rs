@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs, mem};
 
-use arrow_schema::Schema;
+use arrow_schema::{DataType, Schema};
 use highwater_core::plumbing::real_path;
 use highwater_core::{Sink, SinkContext};
 use highwater_sinks::{PartEncoder, Partitioned};
@@ -16,12 +16,13 @@ use parquet::file::properties::WriterProperties;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_arrow::ArrayBuilder;
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::schema::columns_of;
 
 const PLAIN: &str =
-    "`map` the records to a struct with no `alias` or `skip_deserializing`, and no enum with data";
+    "`map` the records to a struct with no `alias` or `skip` attribute, and no enum with data";
 const BATCH_ROWS: usize = 1024;
 const GROUP_ROWS: usize = 128 * BATCH_ROWS;
 const GROUP_BYTES: usize = 32 << 20;
@@ -31,8 +32,8 @@ const ROW_BYTES: usize = 128;
 struct Encoder {
     rows: ArrayBuilder,
     count: usize,
-    /// The columns' names, until the first record has been compared with them.
-    unchecked: Option<Vec<String>>,
+    /// The type of a row, until the first record has been compared with it.
+    unchecked: Option<DataType>,
     writer: ArrowWriter<Vec<u8>>,
 }
 
@@ -48,7 +49,7 @@ impl Encoder {
         Ok(Box::new(Self {
             rows: ArrayBuilder::from_arrow(&columns)?,
             count: 0,
-            unchecked: Some(columns.iter().map(|it| it.name().clone()).collect()),
+            unchecked: Some(DataType::Struct(columns.into())),
             writer,
         }))
     }
@@ -69,6 +70,22 @@ impl Encoder {
     }
 }
 
+fn field_without_column<'a>(value: &'a Value, data_type: &DataType) -> Option<&'a str> {
+    match (value, data_type) {
+        (Value::Object(members), DataType::Struct(fields)) => {
+            members.iter().find_map(|(name, value)| {
+                fields
+                    .find(name)
+                    .map_or(Some(&**name), |(_, it)| field_without_column(value, it.data_type()))
+            })
+        }
+        (Value::Array(items), DataType::List(field)) => {
+            items.iter().find_map(|item| field_without_column(item, field.data_type()))
+        }
+        _ => None,
+    }
+}
+
 impl<T: Serialize> PartEncoder<T> for Encoder {
     fn append(
         &mut self,
@@ -77,8 +94,8 @@ impl<T: Serialize> PartEncoder<T> for Encoder {
         out: &mut Vec<u8>,
     ) -> Result<(), BoxError> {
         if let Some(columns) = self.unchecked.take()
-            && let Ok(serde_json::Value::Object(row)) = serde_json::to_value(record)
-            && let Some(name) = row.keys().find(|name| !columns.contains(name))
+            && let Ok(row) = serde_json::to_value(record)
+            && let Some(name) = field_without_column(&row, &columns)
         {
             return Err(format!(
                 "the field `{name}` is written but never read, so it has no column; {PLAIN}"

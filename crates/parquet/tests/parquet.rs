@@ -137,3 +137,37 @@ fn row_groups_are_copied_exactly_once_through_crashes() {
     copied.sort();
     assert!(copied == ids);
 }
+
+#[test]
+fn an_infinite_date_is_unreadable() {
+    #[derive(Debug, Deserialize)]
+    struct Day {
+        #[serde(rename = "day")]
+        _day: String,
+    }
+    let file = tempfile::Builder::new().prefix("days").suffix(".parquet").tempfile().unwrap();
+    let days = std::sync::Arc::new(arrow_array::Date32Array::from(vec![0, i32::MAX]));
+    let batch = arrow_array::RecordBatch::try_from_iter([("day", days as _)]).unwrap();
+    let mut writer = parquet::arrow::ArrowWriter::try_new(&file, batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    writer.close().unwrap();
+    let error = collect(read::<Day>(Files::new(file.path()))).unwrap_err();
+    assert!(error.contains("row 2") && error.contains("infinite"), "{error}");
+}
+
+#[test]
+fn a_nested_field_without_a_column_is_refused() {
+    #[derive(Serialize, Deserialize)]
+    struct Inner {
+        kept: u8,
+        #[serde(skip_deserializing)]
+        lost: u8,
+    }
+    #[derive(Serialize, Deserialize)]
+    struct Outer {
+        all: Vec<Inner>,
+    }
+    let (folder, all) = (tempfile::tempdir().unwrap(), vec![Inner { kept: 1, lost: 2 }]);
+    let error = write(&folder.path().join("a.parquet"), vec![Outer { all }]).unwrap_err();
+    assert!(error.contains("`lost`"), "{error}");
+}
