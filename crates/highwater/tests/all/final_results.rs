@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use highwater::testing::{TestInput, TestJob, TestStorage};
+use highwater::testing::{TestInput, TestJob, TestOutput, TestStorage};
 use highwater::{
-    Firing, KeySelector, Pipeline, Session, Sliding, Stream, Tumbling, WindowResult,
-    WindowedStream, Windows,
+    Firing, KeySelector, Pipeline, Session, Sliding, Stream, TimeCharacteristic, Tumbling,
+    WindowResult, WindowedStream, Windows,
 };
 
 use crate::support::*;
@@ -139,4 +139,35 @@ fn a_record_behind_the_watermark_joins_only_an_open_session_that_starts_by_then(
         (run_to_end(pipeline).late(), sorted(sessions.take())),
         (1, vec![(0, 5, 1), (6, 12, 2)])
     );
+}
+
+#[test]
+fn a_restart_in_processing_time_repeats_no_final_result() {
+    let finals = |restarts: bool| {
+        let (storage, input, all) = (TestStorage::new(), TestInput::new(), TestOutput::new());
+        let start = |now| {
+            let pipeline = Pipeline::new().time(TimeCharacteristic::Processing);
+            let pipeline = pipeline.checkpoints(storage.checkpoints());
+            let windows =
+                pipeline.source(input.source()).id("in").window(Sliding::of(secs(30), secs(10)));
+            let counts = windows.allowed_lateness(secs(20)).aggregate(|a| a.count()).id("counts");
+            counts.final_results().map(|it| (it.start, it.value)).sink(all.clone());
+            TestJob::builder().clock(now).start(pipeline).unwrap()
+        };
+        let mut job = start(at(0));
+        for step in 0..9 {
+            push(&input, [0]);
+            job.poll().unwrap();
+            job.advance_clock(secs(8)).unwrap();
+            if restarts && step == 6 {
+                job.stop().unwrap();
+                let now = job.now();
+                drop(job);
+                job = start(now);
+            }
+        }
+        job.drain().unwrap();
+        all.take()
+    };
+    assert_eq!(finals(true), finals(false));
 }

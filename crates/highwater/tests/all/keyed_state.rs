@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use highwater::testing::{TestInput, TestJob, TestOutput, TestStorage};
 use highwater::{
-    KeySelector, KeyedStream, ListState, MapState, Offset, Pipeline, Session, Sliding, TimeToLive,
-    Tumbling, WatermarkStrategy, sources,
+    BoxError, Data, KeySelector, KeyedStream, ListState, MapState, Offset, Pipeline, Process,
+    ProcessContext, Session, Sliding, TimeToLive, Timer, Tumbling, WatermarkStrategy, sources,
 };
 
-use crate::support::{at, output, run_to_end, secs, sorted};
+use crate::support::{at, output, push, run_to_end, secs, sorted};
 
 const RECENT: ListState<i64> =
     ListState::new("recent").time_to_live(TimeToLive::EventTime(secs(10)));
@@ -147,4 +147,85 @@ fn a_time_to_live_can_be_added_and_removed_and_records_expire_elements() {
         job.stop().unwrap();
         assert_eq!(found.take(), lengths);
     }
+}
+
+#[test]
+fn a_map_on_disk_survives_a_change_in_the_order_of_its_keys() {
+    fn run<K: Data + Ord>(storage: &TestStorage, count: u32, key: fn(u32) -> K) -> Vec<usize> {
+        let pipeline =
+            Pipeline::new().workers(1).memory(1 << 16).checkpoints(storage.checkpoints());
+        let (input, source) = sources::push(1_000);
+        let keys = pipeline.source(source).id("in").key_by(|_| ());
+        let lengths = keys.process(move |_: &mut Option<()>, n: u32, cx| {
+            let mut map = cx.map(&MapState::new("seen"))?;
+            map.insert(key(n), n);
+            let length = map.len();
+            cx.emit(length);
+            Ok(())
+        });
+        let (lengths, mut job) = (output(lengths.id("map")), TestJob::new(pipeline).unwrap());
+        for first in (0..count).step_by(100) {
+            input.send_all(first..first + 100).unwrap();
+            job.poll().unwrap();
+        }
+        job.stop().unwrap();
+        lengths.take()
+    }
+    let storage = TestStorage::new();
+    assert_eq!(run(&storage, 5_000, |n| n).last(), Some(&5_000));
+    assert_eq!(run(&storage, 200, std::cmp::Reverse), [5_000; 200]);
+}
+
+struct LateReader;
+
+impl Process<(), i64> for LateReader {
+    type State = ();
+    type Out = Vec<i64>;
+
+    fn on_record(
+        &self,
+        _: &mut Option<()>,
+        time: i64,
+        cx: &mut ProcessContext<'_, (), Vec<i64>>,
+    ) -> Result<(), BoxError> {
+        match cx.watermark().is_some_and(|it| it.has_passed(at(time))) {
+            true => cx.set_timer(Timer::EventTime(at(time))),
+            false => cx.list(&RECENT)?.push(time),
+        }
+        Ok(())
+    }
+
+    fn on_timer(
+        &self,
+        _: &mut Option<()>,
+        _: Timer,
+        cx: &mut ProcessContext<'_, (), Vec<i64>>,
+    ) -> Result<(), BoxError> {
+        let seen = cx.list(&RECENT)?.iter().collect();
+        cx.emit(seen);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_late_timer_does_not_find_expired_elements_after_a_restart() {
+    let (storage, input, seen) = (TestStorage::new(), TestInput::new(), TestOutput::new());
+    let start = || {
+        let pipeline = Pipeline::new().checkpoints(storage.checkpoints());
+        let keys = pipeline.source(input.source()).id("in").key_by(|_| ());
+        keys.process_with(LateReader).id("reader").sink(seen.clone());
+        TestJob::new(pipeline).unwrap()
+    };
+    let mut job = start();
+    push(&input, [0, 8]);
+    input.advance_watermark(at(9));
+    job.poll().unwrap();
+    job.stop().unwrap();
+    drop(job);
+    let mut job = start();
+    input.advance_watermark(at(15));
+    job.poll().unwrap();
+    push(&input, [1]);
+    job.poll().unwrap();
+    assert_eq!(seen.take(), [vec![8]]);
 }

@@ -196,7 +196,8 @@ impl<'a, K: Key, O> ProcessContext<'a, K, O> {
             }
             _ => self.time.now,
         };
-        self.setting.access(self.key, self.ts, passed, now)
+        // Elements in memory have expired up to the floor, and so must those that come from disk.
+        self.setting.access(self.key, self.ts, passed.max(self.time.floor), now)
     }
 }
 

@@ -28,6 +28,8 @@ pub(super) trait Elements: Default + Send + 'static {
         in_memory: Vec<(Timestamp, Self::Element)>,
         pages: Vec<(Self::Place, Page)>,
     ) -> Self;
+    /// Follows `from_parts`. The pages may have been written by another build of the program.
+    fn adopt_pages(&mut self, _: Pager<'_>) {}
     fn memory(&self) -> usize;
 
     fn clear(&mut self, pager: Pager<'_>) {

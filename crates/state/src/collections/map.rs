@@ -196,6 +196,26 @@ impl<K: Data + Ord, V: Data> Elements for Map<K, V> {
         map
     }
 
+    /// Reordering the fields or variants of a key changes a derived `Ord`.
+    fn adopt_pages(&mut self, pager: Pager<'_>) {
+        let is_in_order = |(first, (_, page)): (&K, &(_, Page))| {
+            page.run == pager.run() || {
+                let entries = pager.read::<(K, V)>(page);
+                entries.is_sorted_by_key(|(_, (key, _))| key)
+                    && entries.iter().all(|(_, (key, _))| self.page_of(key) == Some(first))
+            }
+        };
+        if self.pages.iter().all(is_in_order)
+            && self.entries.keys().all(|key| self.page_of(key).is_none())
+        {
+            return self.pages.values_mut().for_each(|(_, page)| page.run = pager.run());
+        }
+        let Self { entries, pages, .. } = std::mem::take(self);
+        let in_memory = entries.into_iter().map(|(key, (expiry, value))| (expiry, (key, value)));
+        let in_pages = pages.into_values().flat_map(|(_, page)| pager.take(&page));
+        in_memory.chain(in_pages).for_each(|(expiry, entry)| self.add(expiry, entry, pager));
+    }
+
     /// A tree's nodes are about half full, and have room for eleven.
     fn memory(&self) -> usize {
         let count = 2 * (self.entries.len() + self.expiries.len() + 3 * self.pages.len());

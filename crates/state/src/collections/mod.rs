@@ -134,6 +134,7 @@ impl Collections {
         if let Some(saved) = saved.filter(|saved| saved.is_map == C::IS_MAP) {
             let read = saved.read::<C>(access.discarded_fields);
             let mut read = read.map_err(|cause| format!("{name:?}: {cause}"))?;
+            read.adopt_pages(access.pager());
             // A time to live that is new, or is on the other clock, starts now.
             if std::mem::replace(own_clock, clock) != clock {
                 let (expiry, pager) = (access.expiry(time_to_live), access.pager());

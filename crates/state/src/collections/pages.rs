@@ -25,6 +25,9 @@ pub(super) struct Page {
     /// When its next element expires, and its last.
     pub expiry: Timestamp,
     pub last_expiry: Timestamp,
+    /// The run that wrote it, or last checked the order of its keys.
+    #[serde(default)]
+    pub run: u64,
 }
 
 /// The pages of all keys of one instance.
@@ -39,6 +42,7 @@ pub struct Pages {
     has_error: AtomicBool,
     /// About how many there are.
     live: AtomicI64,
+    run: u64,
 }
 
 impl Pages {
@@ -50,6 +54,7 @@ impl Pages {
             error: Mutex::new(None),
             has_error: false.into(),
             live: 0.into(),
+            run: storage.new_id(),
         })
     }
 
@@ -151,6 +156,10 @@ impl Pager<'_> {
         place_of(self.owner.order(&self.pages.storage.hasher()), page.id)
     }
 
+    pub fn run(&self) -> u64 {
+        self.pages.run
+    }
+
     /// Whether a list or a map may ever have to write pages.
     #[inline]
     pub fn is_limited(&self, is_map: bool) -> bool {
@@ -168,7 +177,7 @@ impl Pager<'_> {
         let (disk, value) = &mut *self.pages.disk.lock();
         let (id, expiry, last_expiry) =
             (self.pages.storage.new_id(), Timestamp::MAX, Timestamp::MIN);
-        let mut page = Page { id, len: 0, expiry, last_expiry };
+        let mut page = Page { id, len: 0, expiry, last_expiry, run: self.run() };
         let write = || {
             let key = self.owner.encode()?;
             value.bytes.clear();

@@ -38,7 +38,7 @@ pub(super) struct History<V> {
     finished: Option<Timestamp>,
 }
 
-/// A key can go to disk between two final results, so segments also have the last of those.
+/// The first release did not store the last final result.
 #[derive(Serialize, Deserialize)]
 struct Stored<S>(Option<Nanos>, S, #[serde(default)] Option<Timestamp>);
 
@@ -382,7 +382,7 @@ impl<K: Key, T, A: Aggregate<T>> KeyedOperator<K, T> for SlicedWindows<A> {
     }
 
     fn entry<'a>(key: &'a K, history: &'a Self::State) -> impl Serialize {
-        (key, &history.next, &history.slices)
+        (key, &history.next, &history.slices, &history.finished)
     }
 
     fn advance(&mut self, watermark: Watermark) {
