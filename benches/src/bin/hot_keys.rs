@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use highwater::{
     BoxError, Offset, Pipeline, Process, ProcessContext, Sliding, Stream, Timer, Timestamp,
-    WatermarkStrategy, sources,
+    Trigger, TriggerContext, Tumbling, WatermarkStrategy, sources,
 };
 
 const FEW: i64 = 40_000;
@@ -15,7 +15,7 @@ const ROUNDS: usize = 5;
 /// A name, and a job on so many records.
 type Case = (&'static str, fn(&Pipeline, i64));
 
-const CASES: [Case; 11] = [
+const CASES: [Case; 12] = [
     ("sliding window, shuffled", |pipeline, count| {
         let windows = shuffled(pipeline, count).window(Sliding::of(millis(10), millis(1)));
         windows.aggregate(|a| a.count()).discard();
@@ -63,7 +63,22 @@ const CASES: [Case; 11] = [
         let windows = shuffled(pipeline, count).window(Sliding::of(millis(2), millis(1)));
         windows.time_per_key(millis(count), millis(count)).aggregate(|a| a.count()).discard();
     }),
+    ("a trigger on many open windows", |pipeline, count| {
+        let windows = timed(pipeline, (0..count).collect(), count).window(Tumbling::of(millis(2)));
+        let windows = windows.time_per_key(millis(0), millis(count)).trigger(AtStart);
+        windows.aggregate(|a| a.count()).discard();
+    }),
 ];
+
+struct AtStart;
+
+impl Trigger<i64> for AtStart {
+    type State = ();
+
+    fn on_record(&self, (): &mut (), _: &i64, cx: &mut TriggerContext) {
+        cx.set_timer(cx.window().start);
+    }
+}
 
 /// Keeps a key's records until an hour after the first, as `unpaid_orders` does.
 struct Gather;

@@ -1,5 +1,7 @@
 //! The task that reads channels and feeds a chain.
 
+use std::sync::atomic::Ordering;
+
 use highwater_time::{BoxError, Progress, Timestamp, Watermark};
 
 use super::channel::Inbound;
@@ -123,9 +125,12 @@ impl<T> Inbox<T> {
             && self.channels.iter().all(|it| it.is_table || it.watermark == Some(Watermark::END))
     }
 
-    /// A table that is idle would hold the last records back until its next change.
-    fn leave_idle_table(&mut self) {
-        self.has_left_table |= self.merge.progress().idle && self.is_only_table_left();
+    /// A table that is idle would hold the last records back until its next change. In a drain it
+    /// is about to end, and its last rows may be on their way.
+    fn leave_idle_table(&mut self, step: &Step<'_>) {
+        self.has_left_table |= self.merge.progress().idle
+            && self.is_only_table_left()
+            && !step.requests.drain.load(Ordering::Acquire);
     }
 
     fn progress(&self) -> Progress {
@@ -155,7 +160,7 @@ impl<T> Inbox<T> {
         }
         if let Signal::Progress(_) = signal {
             self.acknowledge(self.turn, step)?;
-            self.leave_idle_table();
+            self.leave_idle_table(step);
             return Ok(Some(self.progress()).filter(|&now| now != before).map(Signal::Progress));
         }
         self.waiting[self.turn] = true;
@@ -189,7 +194,7 @@ impl<T> Inbox<T> {
             }
             self.merge.resume_at(saved.flatten().filter(|_| !had_ended));
         }
-        self.leave_idle_table();
+        self.leave_idle_table(step);
         self.is_resuming = false;
         (0..self.channels.len()).try_for_each(|channel| self.acknowledge(channel, step))?;
         Ok(Some(Signal::Restored(self.progress())))

@@ -265,8 +265,9 @@ impl<T: Send + 'static> SourceTask<T> {
             if self.turns.aligner.is_some() { partition.aligned_read_size() } else { usize::MAX };
         let room = self.read_size.get() - self.outlets.segments.len();
         let mut out = SourceOutput { read_batch, limit: room.min(most), now: at.now };
+        let asks_first = self.turns.needs_one_worker && self.turns.last_reads.is_some();
         let status = partition
-            .read(&self.feed, self.turns.is_draining, &mut out)
+            .read(&self.feed, (self.turns.is_draining, asks_first), &mut out)
             .map_err(|e| partition.blame(e))?;
         let status = match status {
             ReadStatus::Disconnected if self.barriers.state_handle.is_none() => ReadStatus::End,

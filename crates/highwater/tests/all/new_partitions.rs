@@ -173,5 +173,5 @@ fn the_advised_lag_reaches_back_to_a_partition_that_starts_behind() {
     job.advance_clock(4 * LOOK).unwrap();
     job.drain().unwrap();
     let advice = job.report().lag_advice()[0].to_string();
-    assert!(advice.contains("a lag of 1m would have kept all"), "{advice}");
+    assert!(advice.contains("a lag of 60s would have kept all"), "{advice}");
 }

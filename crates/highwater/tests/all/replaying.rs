@@ -244,3 +244,14 @@ fn a_sink_that_is_added_at_a_restart_needs_an_empty_directory() {
     let error = write_one(2, storage.checkpoints(), vec![Partitioned::csv(folder.path())]);
     assert!(error.unwrap_err().to_string().contains("already holds"));
 }
+
+#[test]
+fn a_stop_does_not_read_the_parts_of_the_history_that_it_has_not_begun() {
+    let (storage, (_input, live)) = (TestStorage::new(), sources::push(8));
+    let pipeline = Pipeline::new().workers(1).batch_size(2).checkpoints(storage.checkpoints());
+    let history = sources::partitions((0..500).map(|_| 0..2));
+    pipeline.source(sources::chain(history, live)).id("in").discard();
+    let mut job = TestJob::new(pipeline).unwrap();
+    job.stop().unwrap();
+    assert!(job.report().read() < 500, "{}", job.report().read());
+}

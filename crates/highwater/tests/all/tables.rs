@@ -270,3 +270,52 @@ fn unmatched_rows_serve_as_a_table_only_if_they_have_no_time() {
         }
     }
 }
+
+#[test]
+fn a_join_does_not_end_before_the_rows_that_are_on_their_way() {
+    for (join, seed) in JOINS.into_iter().flat_map(|join| (0..6).map(move |seed| (join, seed))) {
+        for is_own_source in [true, false] {
+            let pipeline = Pipeline::new().workers(2);
+            let [(rows, table), (records, other)] = [(); 2].map(|()| live_table(&pipeline, true));
+            let joined = output(if is_own_source {
+                other.discard();
+                join(table.clone(), table.sort_by_time(|_| ()))
+            } else {
+                join(other, table)
+            });
+            let mut job = TestJob::builder().seed(seed).start(pipeline).unwrap();
+            rows.send(1).unwrap();
+            if is_own_source {
+                rows.send(5).unwrap();
+                job.advance_clock(secs(3)).unwrap();
+                rows.end();
+                job.poll().unwrap();
+            } else {
+                job.advance_clock(secs(3)).unwrap();
+                rows.send(5).unwrap();
+                records.send(5).unwrap();
+                job.drain().unwrap();
+            }
+            assert_eq!(sorted(joined.take()).last(), Some(&(5, Some(5))), "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn only_what_holds_the_rows_of_a_live_source_is_refused() {
+    for join in JOINS {
+        let file = |pipeline: &Pipeline| {
+            let times = pipeline.source(sources::iter([10])).timestamps(|it| at(*it));
+            times.watermarks(WatermarkStrategy::monotonous())
+        };
+        let pipeline = Pipeline::new();
+        let (base, (_rows, live)) = (file(&pipeline), live_table(&pipeline, true));
+        join(file(&pipeline), base.sort_by_time(|_| ()).union(live)).discard();
+        assert!(TestJob::new(pipeline).is_ok());
+
+        let pipeline = Pipeline::new();
+        let (base, (_rows, live)) = (file(&pipeline), live_table(&pipeline, true));
+        join(base.clone(), base.union(live).sort_by_time(|_| ())).discard();
+        assert!(refusal(pipeline).contains("the newest rows would stay"));
+    }
+}

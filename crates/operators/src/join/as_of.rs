@@ -13,7 +13,7 @@ use highwater_time::{BoxError, Timestamp, Watermark};
 use super::BothSides;
 use super::rows::{Inner, LeftOuter, Rows};
 use crate::keyed::{Context, KeyedOperator, Order, Unfinished};
-use crate::stream::TableSources;
+use crate::stream::{TableSources, Timing};
 use crate::{Either, KeySelector, KeyedStream, Stream};
 
 impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
@@ -24,13 +24,12 @@ impl<L: Data, A: KeySelector<L>> KeyedStream<L, A> {
         self,
         mut table: KeyedStream<R, B>,
     ) -> AsOfJoin<L, R, A> {
-        let sources = table.as_table();
+        let (sources, records) = (table.as_table(), self.timing());
         // The table comes first, so that a record sees a row with its own timestamp.
         let keyed = table.beside(self).attach("as_of_join");
-        keyed.input.exchange.iter().for_each(|exchange| exchange.expect_table(sources.inputs));
         let join =
             Unfinished::new(keyed, "sides have no `inner` or `left_outer`, so their records");
-        AsOfJoin { join, sources, max_age: None, is_delete: None }
+        AsOfJoin { join, sources, records, max_age: None, is_delete: None }
     }
 }
 
@@ -77,6 +76,7 @@ type Test<R> = Arc<dyn Fn(&R) -> bool + Send + Sync>;
 pub struct AsOfJoin<L: Data, R: Data, A: KeySelector<L>> {
     join: BothSides<A::Key, Either<R, L>>,
     sources: TableSources,
+    records: Timing,
     max_age: Option<Duration>,
     is_delete: Option<Test<R>>,
 }
@@ -118,11 +118,11 @@ impl<L: Data, R: Data, A: KeySelector<L>> AsOfJoin<L, R, A> {
     }
 
     fn emit<M: Rows<L, R>>(self) -> Stream<M::Row> {
-        let Self { join, sources, max_age, is_delete } = self;
+        let Self { mut join, sources, records, max_age, is_delete } = self;
         if max_age.is_some() && !sources.has_timestamps {
             join.refuse("its table has no timestamps, so a row has no age; leave out `max_age`");
         }
-        sources.check(&join.keyed.input);
+        sources.check(&mut join.keyed.input, records);
         join.finish(Order::EventTime, move |_| Versions::<R, M> {
             max_age,
             is_delete: is_delete.clone(),

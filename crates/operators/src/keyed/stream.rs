@@ -10,7 +10,7 @@ use highwater_state::{Data, Key};
 use super::router::{KeyRouter, MakeCombiner};
 use super::selector::{Beside, ByRef, ByValue};
 use super::{KeySelector, KeyedInput, KeyedOperator, Order};
-use crate::stream::TableSources;
+use crate::stream::{TableSources, Timing};
 use crate::{Either, Stream};
 
 /// A stream grouped by [`Stream::key_by`]. All records with one key go to one worker.
@@ -168,6 +168,10 @@ impl<T: Data, S: KeySelector<T>> KeyedStream<T, S> {
     /// As [`Stream::as_table`].
     pub(crate) fn as_table(&mut self) -> TableSources {
         self.stream.as_table()
+    }
+
+    pub(crate) fn timing(&self) -> Timing {
+        self.stream.timing()
     }
 
     /// Each record with its key and its side, which counts from `first_side`.

@@ -89,19 +89,21 @@ impl<T: Data> Stream<T> {
         broadcast: Broadcast<U, B>,
         f: impl Fn(T, &B) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        let Broadcast { updates, sources, initial, apply } = broadcast;
+        let Broadcast { updates, mut sources, initial, apply } = broadcast;
         let updates = updates.attach("broadcast").gather(Placement::FirstWorker);
         let updates = updates.across_processes(Placement::FirstWorker);
         let ordered = updates.apply(None, |build| Sort::new(Arc::new(|_: &U| ()), true, build));
+        let records = self.timing();
+        sources.inputs = ordered.ports.len();
         let both = ordered.map(Either::Left).union(self.map(Either::Right));
 
-        let mut input = both.attach("join_broadcast");
-        input.hold_results();
+        let input = both.attach("join_broadcast");
         input.node.lend_id(&updates.node, "updates");
-        sources.check(&input);
         let node = Arc::clone(&input.node);
-        let input = input.exchange(&node, Placement::EveryWorker, |build| ToAll(build.place().0));
-        input.exchange.iter().for_each(|exchange| exchange.expect_table(1));
+        let mut input =
+            input.exchange(&node, Placement::EveryWorker, |build| ToAll(build.place().0));
+        sources.check(&mut input, records);
+        input.hold_results();
         let (f, initial) = (Arc::new(f), Arc::new(Mutex::new(initial)));
         input.across_processes(Placement::EveryWorker).apply(None, move |build| {
             Joiner::new(initial.lock().clone(), Arc::clone(&apply), Arc::clone(&f), build)

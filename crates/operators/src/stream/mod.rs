@@ -222,7 +222,9 @@ impl<T: Send + 'static> Input<T> {
 
     /// For an operator whose results wait for the watermark.
     pub fn hold_results(&mut self) {
-        self.timing.held_by = Some(Arc::clone(&self.node));
+        if !self.timing.live_sources.is_empty() {
+            self.timing.held_by = Some(Arc::clone(&self.node));
+        }
     }
 
     /// For a window, which would add up every firing of an earlier one.

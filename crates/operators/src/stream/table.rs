@@ -1,13 +1,12 @@
 //! What a join asks of a stream that serves as its table.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use highwater_core::plumbing::Node;
 use highwater_time::Timestamp;
 
 use super::adjusted::adjust;
-use super::{Input, Stream};
+use super::{Input, Stream, Timing};
 
 pub(crate) struct TableSources {
     /// One that could hold the join back for ever.
@@ -15,9 +14,8 @@ pub(crate) struct TableSources {
     pub has_timestamps: bool,
     /// How many inputs of the next exchange it makes.
     pub inputs: usize,
-    all: BTreeSet<usize>,
-    /// An operator that would keep the newest rows while the table is idle.
-    held_by: Option<Arc<Node>>,
+    may_idle: bool,
+    timing: Timing,
     /// One whose rows would come after every record.
     at_end: Option<Arc<Node>>,
 }
@@ -42,21 +40,34 @@ impl<T: Send + 'static> Stream<T> {
         timing.repeats = None;
         timing.live_sources.iter().for_each(|(source, _)| source.feed_table());
         let stalling = timing.live_sources.iter().find(|(_, lets_go)| !lets_go);
-        let may_idle = stalling.is_none() && !timing.live_sources.is_empty();
         TableSources {
             stalling: stalling.map(|(source, _)| Arc::clone(source)),
             has_timestamps,
             inputs: self.ports.len(),
-            all: timing.sources.clone(),
-            held_by: timing.held_by.clone().filter(|_| may_idle),
+            may_idle: stalling.is_none(),
             at_end: timing.at_end.take().filter(|_| has_timestamps),
+            timing: timing.clone(),
         }
+    }
+
+    pub(crate) fn timing(&self) -> Timing {
+        self.timing.clone()
     }
 }
 
 impl TableSources {
     /// Refuses a join that could wait for ever, or look into a table that is still loading.
-    pub fn check(self, input: &Input<impl Send + 'static>) {
+    /// `input` has the table first, and then the `records`, and has come out of its exchange.
+    pub fn check(self, input: &mut Input<impl Send + 'static>, records: Timing) {
+        let is_among_records = |(it, _): &(Arc<Node>, _)| {
+            records.live_sources.iter().any(|(own, _)| own.index == it.index)
+        };
+        // Otherwise the table ends when the records do.
+        if !self.timing.sources.is_subset(&records.sources)
+            || !self.timing.live_sources.iter().all(is_among_records)
+        {
+            input.exchange.iter().for_each(|exchange| exchange.expect_table(self.inputs));
+        }
         input.require_event_time();
         let on_the_clock = "on the wall clock it would look into a table that is still loading; \
                             use event time";
@@ -68,7 +79,8 @@ impl TableSources {
             ));
         }
         // Records from the table's own sources are idle when it is.
-        if let Some(node) = self.held_by.filter(|_| self.all != input.timing.sources) {
+        let is_idle_alone = self.may_idle && self.timing.sources != records.sources;
+        if let Some(node) = self.timing.held_by.filter(|_| is_idle_alone) {
             input.refuse(format!(
                 "once its table is idle, the newest rows would stay in {node}; call \
                  `in_arrival_order` before a keyed function or running aggregate, or else give the \
@@ -81,6 +93,9 @@ impl TableSources {
                  `with_idleness` to that source's watermarks, with a timeout longer than any pause \
                  in its loading, or call `wait_for_table` if it changes all the time"
             ));
+        }
+        if self.may_idle {
+            input.timing.live_sources = records.live_sources;
         }
     }
 }

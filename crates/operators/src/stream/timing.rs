@@ -28,7 +28,7 @@ pub(crate) struct Timing {
     pub next_window: Option<NextWindow>,
     /// Whether they are the results of sessions, of which each replaces those that it contains.
     pub are_sessions: bool,
-    /// One that holds records or results until the watermark has passed them.
+    /// One that holds records of a live source, or their results, until the watermark has passed them.
     pub held_by: Option<Arc<Node>>,
     /// One whose results come at the end of time.
     pub at_end: Option<Arc<Node>>,

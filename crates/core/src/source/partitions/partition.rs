@@ -70,9 +70,10 @@ impl<T: 'static> Partition<T> {
     pub fn read(
         &mut self,
         feed: &SharedFeed<T>,
-        draining: bool,
+        (draining, asks_first): (bool, bool),
         out: &mut SourceOutput<'_, T>,
     ) -> Result<ReadStatus, BoxError> {
+        let asks_first = asks_first && self.reader.is_none();
         let reader = match &mut self.reader {
             Some(reader) => reader,
             unopened => unopened.insert(feed.lock().open(
@@ -83,6 +84,9 @@ impl<T: 'static> Partition<T> {
         };
         if draining && !std::mem::replace(&mut self.is_draining, true) && !reader.base().drain() {
             return Ok(ReadStatus::End);
+        }
+        if asks_first && !reader.base().stop() {
+            return Ok(ReadStatus::More);
         }
         self.is_paused = false;
         let status = reader.read(out)?;

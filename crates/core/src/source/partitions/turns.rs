@@ -18,8 +18,10 @@ pub(crate) struct Turns {
     /// Before its first partitions, an instance must not tell its group that it has none.
     pub has_partitions: bool,
     pub is_draining: bool,
-    /// Whether a partition may hold records before it has been opened.
-    pub stops_unopened: bool,
+    /// At a stop, a partition that has not been opened is read if it is local. If the source needs one
+    /// worker, it is opened and asked.
+    pub is_local: bool,
+    pub needs_one_worker: bool,
     /// Once the job is stopping: the partitions that hold records which must not be left behind.
     pub last_reads: Option<Vec<usize>>,
 }
@@ -93,7 +95,9 @@ impl Turns {
     /// Has the partitions accept no more, and returns whether any must still be read.
     pub fn stop<T: 'static>(&mut self, partitions: &mut Partitions<T>) -> bool {
         let slots = (0..partitions.len()).filter(|&slot| {
-            partitions[slot].as_mut().is_some_and(|it| it.stop(self.stops_unopened))
+            partitions[slot]
+                .as_mut()
+                .is_some_and(|it| it.stop(self.is_local || self.needs_one_worker))
         });
         !self.last_reads.insert(slots.collect()).is_empty()
     }
