@@ -97,8 +97,9 @@ impl Common {
             let first =
                 report.first_gap().unwrap_or("an earlier run or another process named them");
             losses.push(format!(
-                "the results lack lines that were gone before they could be read, in {gaps} \
-                 {places}; {first}\nkeep rotated logs beside the live one until they have been read"
+                "the results lack lines that were gone or unfinished, in {gaps} {places}; {first}\n\
+                 keep rotated logs beside the live one until they have been read, and end each \
+                 file with a line break"
             ));
         }
         losses
